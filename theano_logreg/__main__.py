@@ -1,0 +1,5 @@
+"""`python -m theano_logreg` is the same as `theano-logreg`."""
+
+from .cli import main
+
+raise SystemExit(main())

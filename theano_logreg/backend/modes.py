@@ -1,0 +1,61 @@
+"""Run a PyTensor function in Python at first, and compile it once that would pay."""
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pytensor.compile.mode import Mode
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+
+from ..costs import Tensor
+from .rewrites import op_name, walker, with_one_exp
+
+
+def _as_ufuncs(out: Tensor) -> Tensor | None:
+    """Spare the Python linker the operations that cost it a Python call for each row."""
+    name, node = op_name(out), out.owner
+    if name in ("Add", "Mul") and len(node.inputs) > 2:
+        return functools.reduce(
+            node.op, sorted(node.inputs, key=lambda v: not all(v.broadcastable))
+        )
+    return with_one_exp(out) if name == "Softplus" else None
+
+
+# Fusion makes the Python linker ten times slower, and the BLAS rewrites print a warning.
+INTERPRETED = Mode(
+    "py", RewriteDatabaseQuery(["canonicalize", "specialize", "merge"], exclude=["fusion"])
+).register((walker(_as_ufuncs), 48))
+AS_WRITTEN = Mode("py", RewriteDatabaseQuery([]))
+
+COMPILE_AFTER = 2.0  # seconds spent in one function; compiling it takes about as long
+
+
+class Tiered:
+    """The function that `build(mode)` returns, built on first use and safe between threads."""
+
+    def __init__(self, build: Callable[[Any], Any]) -> None:
+        self._build = build
+        self._function: Any = None
+        self._seconds_left = COMPILE_AFTER
+        self._lock = threading.Lock()  # a PyTensor function keeps its inputs in itself
+
+    def __call__(self, *arguments: Any) -> Any:
+        with self._lock, np.errstate(all="ignore"):
+            if self._function is None:
+                self._function = self._build(INTERPRETED)
+            if self._seconds_left < 0:
+                self._seconds_left = np.inf
+                # A damaged or read-only cache fails before any update is made: stay in Python.
+                with contextlib.suppress(Exception):
+                    compiled = self._build("NUMBA")
+                    result = compiled(*arguments)
+                    self._function = compiled
+                    return result
+            started = time.perf_counter()
+            result = self._function(*arguments)
+            self._seconds_left -= time.perf_counter() - started
+            return result

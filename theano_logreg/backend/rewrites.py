@@ -1,0 +1,205 @@
+"""Rewrites that keep a row's loss and its derivatives accurate at any score.
+
+PyTensor's own do most of the work. Those here add the logs of a probability that it misses,
+such as log(1 − Φ(z)), so that a loss can be written as it stands in a textbook.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph import (
+    Apply,
+    Constant,
+    FunctionGraph,
+    clone_replace,
+    node_rewriter,
+    rewrite_graph,
+)
+from pytensor.graph.rewriting.basic import MergeOptimizer, WalkingGraphRewriter
+from pytensor.tensor.elemwise import Elemwise
+
+from ..costs import Tensor
+
+
+def op_name(variable: Tensor) -> str:
+    """The operation that makes a variable, such as 'Exp' or 'Dot'. An input has none: ''."""
+    if variable.owner is None:
+        return ""
+    op = variable.owner.op
+    return type(getattr(op, "scalar_op", op) if isinstance(op, Elemwise) else op).__name__
+
+
+def constant(value: Any) -> Tensor:
+    return pt.constant(np.asarray(value, dtype="float64"))
+
+
+def plain(output: Tensor) -> Tensor:
+    """A copy with inner graphs opened up, and all constants and shared values fixed in float64.
+
+    Left alone, PyTensor would work out `pt.sqrt(2)` in float32.
+    """
+    copies: dict[Tensor, Tensor] = {}
+
+    def copy(variable: Tensor) -> Tensor:
+        if variable not in copies:
+            copies[variable] = rebuilt(variable)
+        return copies[variable]
+
+    def rebuilt(variable: Tensor) -> Tensor:
+        node = variable.owner
+        if isinstance(variable, SharedVariable):
+            return constant(variable.get_value())
+        if node is None:
+            return variable
+        inputs = [copy(v) for v in node.inputs]
+        if op_name(variable) == "LogAddExp" and len(inputs) == 2:
+            a, b = sorted(inputs, key=lambda v: not isinstance(v, Constant))
+            return plain(a + pt.softplus(b - a))
+        if isinstance(node.op, OpFromGraph):
+            inner = node.op.fgraph
+            inner = inner.unfreeze() if hasattr(inner, "unfreeze") else inner
+            given = dict(zip(inner.inputs, inputs, strict=True))
+            return plain(clone_replace(inner.outputs[variable.index], given))
+        if isinstance(node.op, Elemwise):
+            inputs = [constant(v.data) if isinstance(v, Constant) else v for v in inputs]
+        return node.op.make_node(*inputs).outputs[variable.index]
+
+    return copy(output)
+
+
+def simplify(outputs: list[Tensor], *, stabilise: bool = False) -> list[Tensor]:
+    """Tidy copies of scalar graphs. Stabilise before differentiating, not after."""
+    if stabilise:
+        # The first pass comes before PyTensor's, which would turn some of these logs into
+        # forms that neither pass knows.
+        outputs = rewrite_graph(_walk(outputs, _stable_log), ("canonicalize", "stabilize"))
+        return _walk([plain(out) for out in outputs], _stable_log)
+    return _walk(rewrite_graph(outputs, ("canonicalize",), clone=True), _one_minus_sigmoid)
+
+
+def lower(outputs: list[Tensor]) -> list[Tensor]:
+    return _walk(outputs, with_one_exp)
+
+
+def walker(rule: Callable[[Tensor], Tensor | None]) -> Any:
+    """A PyTensor rewriter that offers each elementwise result to `rule`, inputs first."""
+
+    @node_rewriter([Elemwise])
+    def rewrite(_: FunctionGraph, node: Any) -> list[Tensor] | None:
+        old = node.outputs[0]
+        new = rule(old)
+        return None if new is None or new.type != old.type else [new]
+
+    return WalkingGraphRewriter(rewrite, order="in_to_out", ignore_newtrees=True)
+
+
+def _walk(outputs: list[Tensor], rule: Callable[[Tensor], Tensor | None]) -> list[Tensor]:
+    graph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
+    walker(rule).rewrite(graph)
+    MergeOptimizer().rewrite(graph)
+    return list(graph.outputs)
+
+
+def _affine(u: Tensor) -> tuple[float, float, Tensor | None]:
+    """Split u into a + b · core, with as small a core as possible. A constant has none."""
+    if isinstance(u, Constant) and u.data.size == 1:
+        return float(u.data.item()), 0.0, None
+    name = op_name(u)
+    if name in ("Add", "Sub", "Neg", "Mul", "TrueDiv"):
+        parts = [_affine(v) for v in u.owner.inputs]
+        cores = [core for _, _, core in parts if core is not None]
+        if len(cores) <= 1 and not (name == "TrueDiv" and parts[1][2] is not None):
+            apply = u.owner.op.scalar_op.impl
+            at_0, at_1 = (float(apply(*(a + b * t for a, b, _ in parts))) for t in (0, 1))
+            return at_0, at_1 - at_0, cores[0] if cores else None
+    return 0.0, 1.0, u
+
+
+def _stable_log(out: Tensor) -> Tensor | None:
+    """Rewrite log(a + b · core) where the argument is a multiple of p or of 1 − p."""
+    kind = op_name(out)
+    if kind == "Log1mexp":  # PyTensor's second derivative of this is ∞/∞ in the tail
+        return pt.log(-pt.expm1(out.owner.inputs[0]))
+    if kind not in ("Log", "Log1p"):
+        return None
+    a, b, core = _affine(out.owner.inputs[0])
+    a += kind == "Log1p"
+    if core is None or core.owner is None:
+        return None
+    name, x = op_name(core), core.owner.inputs[0]
+    if name == "Exp" and a == 0 and b > 0:
+        return constant(math.log(b)) + x
+    if name == "Exp" and a == -b > 0:
+        return constant(math.log(a)) + pt.log(-pt.expm1(x))
+    if name not in _SYMMETRIC:
+        return None
+    low, width, stretch, log_cdf = _SYMMETRIC[name]
+    a, b, x = a + b * low, b * width, constant(stretch) * x
+    if a == 0 and b > 0:
+        return constant(math.log(b)) + log_cdf(x)
+    return constant(math.log(a)) + log_cdf(-x) if a == -b > 0 else None
+
+
+def _log_sigmoid(x: Tensor) -> Tensor:
+    return -pt.softplus(-x)
+
+
+class LogNormalCdf(ps.UnaryScalarOp):
+    """log Φ(x), which PyTensor lacks. Its rule uses its own output, so it holds in the tail."""
+
+    nfunc_spec = ("scipy.special.log_ndtr", 1, 1)
+
+    def make_node(self, x: Any) -> Apply:
+        return Apply(self, [ps.as_scalar(x)], [ps.float64()])
+
+    def impl(self, x: float) -> float:
+        from scipy.special import log_ndtr
+
+        return log_ndtr(x)
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        (x,), (out,), (cotangent,) = inputs, outputs, cotangents
+        return [cotangent * ps.exp(-x * x / 2 - out - np.log(2 * np.pi) / 2)]
+
+
+_log_normal_cdf = Elemwise(LogNormalCdf())
+
+# f(x) = low + width · F(stretch · x), for a distribution with 1 − F(x) = F(−x). Last is log F.
+_SYMMETRIC = {
+    "Sigmoid": (0, 1, 1, _log_sigmoid),
+    "Tanh": (-1, 2, 2, _log_sigmoid),
+    "Erf": (-1, 2, math.sqrt(2), _log_normal_cdf),
+    "Erfc": (0, 2, -math.sqrt(2), _log_normal_cdf),
+}
+
+
+def _one_minus_sigmoid(out: Tensor) -> Tensor | None:
+    a, b, core = _affine(out)
+    if core is not None and op_name(core) == "Sigmoid" and a == -b == 1:
+        return pt.sigmoid(-core.owner.inputs[0])
+    return None
+
+
+def with_one_exp(out: Tensor) -> Tensor | None:
+    """Spell sigmoid and softplus with exp(−|x|), which a loss and its slope can then share."""
+    name = op_name(out)
+    if name == "Pow" and _affine(out.owner.inputs[1]) == (2, 0, None):
+        return pt.sqr(out.owner.inputs[0])
+    if name == "Pow" and _affine(out.owner.inputs[1]) == (1, 0, None):
+        return out.owner.inputs[0]
+    if name not in ("Sigmoid", "Softplus"):
+        return None
+    x = out.owner.inputs[0]
+    a, b, core = _affine(x)
+    x, flipped = (core, b < 0) if a == 0 and abs(b) == 1 else (x, False)
+    small = pt.exp(-pt.abs(x))
+    if name == "Softplus":
+        return pt.maximum(-x if flipped else x, 0) + pt.log1p(small)
+    large = 1 / (1 + small)
+    return pt.switch(x < 0, *((large, small * large) if flipped else (small * large, large)))

@@ -1,0 +1,164 @@
+"""The rows of a fit, read in blocks from wherever the caller keeps them."""
+
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..checks import Array
+from .formula import Formula
+from .threads import spread
+
+T = TypeVar("T")
+Columns = Array | list[Array]  # a matrix, or its columns
+
+BLOCK = 1024  # rows that a kernel takes through the cache at a time
+BLOCK_CELLS = 2**17  # cells in a block for NumPy; smaller data are a single block, made once
+COMPILE_AFTER = 1_500_000  # cells, over all the fits so far that had several blocks
+_cells: dict[Formula, int] = collections.defaultdict(int)
+
+
+class Block(NamedTuple):
+    """Rows of positive weight."""
+
+    A: Array  # a column of ones, then the columns less their centres
+    y: Array
+    w: Array
+    index: Array
+
+
+def aligned(rows: int, length: int) -> Array:
+    """Zeros that start on a cache line."""
+    room = np.zeros(rows * length + 8)
+    skip = -room.ctypes.data % 64 // 8
+    return room[skip : skip + rows * length].reshape(rows, length)
+
+
+def readable(X: Columns) -> Columns:
+    """X itself if its rows or its columns are contiguous; otherwise a copy."""
+    if isinstance(X, list):
+        return [np.require(column, np.float64, "CA") for column in X]
+    fine = X.dtype == np.float64 and X.flags.aligned and 8 in X.strides and min(X.strides) > 0
+    return X if fine else X.astype(np.float64, order="C")
+
+
+def centred(X: Columns, index: Array | slice, centre: Array, count: int) -> Array:
+    """`count` rows of X less `centre`, after a column of ones."""
+    by_row = not isinstance(X, list) and X.strides[1] == 8 and X.shape[1] > 8
+    A = np.empty((count, len(centre) + 1), order="C" if by_row else "F")
+    A[:, 0] = 1.0
+    if isinstance(X, list):
+        for j, column in enumerate(X):
+            np.subtract(column[index], centre[j], out=A[:, j + 1])
+    else:
+        np.subtract(X[index], centre, out=A[:, 1:])
+    return A
+
+
+@dataclass
+class Rows:
+    """Features, labels and weights. A score is theta[0] + (x − centre) · theta[1:]."""
+
+    X: Columns  # as `readable` returns it
+    y: Array  # uint8
+    w: Array | None  # a weight of 0 leaves a row out, with no copy of the rest
+    centre: Array
+    is_sample: bool = False
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def n(self) -> int:
+        return len(self.centre) + 1
+
+    @functools.cached_property
+    def total(self) -> float:
+        return float(len(self) if self.w is None else self.w.sum())
+
+    @property
+    def is_small(self) -> bool:
+        return self.is_sample or len(self) <= max(BLOCK_CELLS // self.n, 4 * self.n)
+
+    def take(self, index: Array) -> Block:
+        """The rows of positive weight among those in `index`, which is in increasing order."""
+        index = index if self.w is None else index[self.w[index] > 0]
+        run = len(index) and index[-1] - index[0] == len(index) - 1
+        at = slice(index[0], index[-1] + 1) if run else index
+        w = np.ones(len(index)) if self.w is None else self.w[at]
+        A = centred(self.X, at, self.centre, len(index))
+        return Block(A, self.y[at].astype(np.float64), w, index)
+
+    @functools.cached_property
+    def whole(self) -> Block:
+        return self.take(np.arange(len(self)))
+
+    def only(self, mask: Array) -> "Rows":
+        return Rows(self.X, self.y, mask * (1.0 if self.w is None else self.w), self.centre)
+
+    def subset(self, index: Array, stands_for: Array) -> "Rows":
+        """A copy of a few rows, each weighted for the number of rows that it stands for."""
+        X = [column[index] for column in self.X] if isinstance(self.X, list) else self.X[index]
+        w = stands_for if self.w is None else stands_for * self.w[index]
+        return Rows(X, self.y[index], w, self.centre, is_sample=True)
+
+    def sum(self, function: Callable[[Block], T]) -> T:
+        """The sum of `function` over blocks. It may be of lists, which joins them in order."""
+        if self.is_small:
+            return function(self.whole)
+        size = max(BLOCK_CELLS // self.n, 2 * self.n)
+        starts = range(0, len(self), size)
+
+        def add(starts: range) -> T:
+            blocks = (self.take(np.arange(i, min(i + size, len(self)))) for i in starts)
+            return functools.reduce(operator.iadd, map(function, blocks))
+
+        share = min(-(-len(starts) // 4), 64)
+        shares = [starts[i : i + share] for i in range(0, len(starts), share)]
+        return functools.reduce(operator.iadd, spread(add, shares))
+
+    def sweeper(self, loss: Formula) -> Callable[[Array], Array]:
+        """A function of theta that gives the total loss, then its gradient, in one array."""
+        _cells[loss] += len(self) * self.n
+        if _cells[loss] >= COMPILE_AFTER:
+            return self._compiled(loss)
+
+        def part(theta: Array, block: Block) -> Array:
+            values, slopes = loss.value_and_slope(block.A @ theta, block.y)
+            return np.concatenate([[block.w @ values], (block.w * slopes) @ block.A])
+
+        return lambda theta: self.sum(functools.partial(part, theta))
+
+    def _compiled(self, loss: Formula) -> Callable[[Array], Array]:
+        from .kernels import sweep_kernel
+
+        kernel, X, m, n = sweep_kernel(loss), self.X, len(self), self.n - 1
+        if isinstance(X, list):
+            columns, stride = np.array([column.ctypes.data for column in X]), 0
+        else:
+            columns = X.ctypes.data + X.strides[1] * np.arange(n)
+            stride = 0 if X.strides[0] == 8 else X.strides[0]
+        block = max(32, min(BLOCK, (2**12 if stride else 2**16) // n // 32 * 32))
+        # The shares depend on the data alone, so the sum does not vary with the thread count.
+        shares = 1 if m * n < 2**19 else 2 * max(2, m * n // 2**23)
+        share = -(-m // shares // block) * block
+        centre, weights, ones = *aligned(2, -(-(n + 3) // 8) * 8), np.ones(block)
+        centre[:n] = self.centre
+        w = ones[:0] if self.w is None else self.w
+
+        def part(bias: float, start: int) -> Array:
+            z, gradient = aligned(2, max(block + 8, len(centre)))
+            data = (columns, stride, centre, bias, weights, self.y, w)
+            sums = kernel(*data, start, min(start + share, m), z, ones, gradient)
+            return np.concatenate([sums, gradient[:n]])
+
+        def sweep(theta: Array) -> Array:
+            weights[:n] = theta[1:]
+            parts = spread(functools.partial(part, theta[0]), range(0, m, share))
+            return functools.reduce(operator.iadd, parts)
+
+        return sweep

@@ -1,0 +1,99 @@
+"""Factor the Gram matrix of a design: quickly where it is well conditioned, by QR where not."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from ..backend.rows import Block, Rows
+from ..checks import Array
+
+EPS = float(np.finfo(float).eps)
+RANK_CUTOFF = 1e-12  # a column with less than this share of its own is redundant
+
+
+def gram(A: Array, weights: Array) -> Array:
+    """Aᵀ · diag(weights) · A."""
+    if weights.min(initial=0) < 0:
+        return A.T @ (A * weights[:, None])
+    B = A * np.sqrt(weights)[:, None]
+    return B.T @ B  # NumPy sees the symmetry, and does half the work
+
+
+def inverse_root(H: Array) -> Array | None:
+    """T with T·Tᵀ = H⁻¹, unless H is indefinite or forming it has cost half its digits."""
+    R, failed = lapack.dpotrf(H.T)
+    if failed:
+        return None
+    T = lapack.dtrtri(R, overwrite_c=True)[0]
+    inflation = np.einsum("ij,ij->i", T, T) * H.diagonal()
+    return T if inflation.max(initial=0) < 1e8 else None
+
+
+def triangle(rows: Rows, weighted: Callable[[Block], Array]) -> Array:
+    """R of the QR factorisation of `weighted` blocks, stacked."""
+    parts = rows.sum(lambda block: [np.linalg.qr(weighted(block), mode="r")])
+    return parts[0] if len(parts) == 1 else np.linalg.qr(np.vstack(parts), mode="r")
+
+
+def independent(rows: Rows, among: Array) -> tuple[Array, Array]:
+    """Of the columns `among`, those that are no combination of earlier ones.
+
+    Also a null vector for each of the others, as the columns of a matrix.
+    """
+    G = rows.sum(lambda block: block.A.T @ block.A)
+    if not np.isfinite(G).all():
+        raise FloatingPointError
+    spread = np.sqrt(G.diagonal())
+    # The rounding that a column came with grows with its offset, which centring has hidden.
+    rounding = EPS * (spread + np.abs(np.append(0, rows.centre)) * spread[0])
+    varies = among[spread[among] > 2 * rounding[among]]
+    T = inverse_root(part(G, varies)) if len(varies) else None
+    if T is not None and (rounding[varies] @ np.abs(T)).max() < 0.25:
+        kept, null = varies, np.zeros((rows.n, 0))
+    else:
+        kept, null = _one_by_one(triangle(rows, lambda block: block.A), varies, rounding)
+    if len(varies) == len(among):
+        return kept, null
+    return kept, np.hstack([null, unit_vectors(rows.n, np.setdiff1d(among, varies))])
+
+
+def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
+    """Gram-Schmidt in the user's order, so that the later of two duplicates is the one named."""
+    Q, U = np.zeros((len(R), len(R)), order="F"), np.zeros((len(R), len(R)))
+    kept: list[int] = []
+    null = []
+    for j in among:
+        k, size = len(kept), np.linalg.norm(R[:, j])
+        own, shared = R[:, j], np.zeros(k)
+        for _ in range(2):  # once leaves too much behind
+            overlap = own @ Q[:, :k]
+            own, shared = own - Q[:, :k] @ overlap, shared + overlap
+        vector = np.zeros(R.shape[1])
+        vector[j], vector[kept] = 1, -solve_triangular(U[:k, :k], shared, check_finite=False)
+        length = np.linalg.norm(own)
+        if k < len(R) and length > max(RANK_CUTOFF * size, 2 * np.abs(vector) @ rounding):
+            Q[:, k], U[:k, k], U[k, k] = own / length, shared, length
+            kept.append(j)
+        else:
+            share = np.abs(vector) * np.linalg.norm(R, axis=0)
+            null.append(np.where(share > 100 * EPS * share.sum(), vector, 0))
+    return np.array(kept, dtype=int), np.reshape(null, (-1, R.shape[1])).T
+
+
+def unit_vectors(n: int, which: Array) -> Array:
+    return (np.arange(n)[:, None] == which).astype(float)
+
+
+def part(H: Array, kept: Array) -> Array:
+    return H if len(kept) == len(H) else H[np.ix_(kept, kept)]
+
+
+def along(rows: Rows, block: Block, null: Array) -> Array:
+    """block.A @ null, with what is only rounding set to 0."""
+    used = np.flatnonzero(null.any(axis=1))
+    A, null = block.A[:, used], null[used]
+    product = A @ null
+    offsets = np.abs(np.append(0, rows.centre))[used] @ np.abs(null)
+    noise = 100 * RANK_CUTOFF * (np.abs(A) @ np.abs(null)) + 8 * EPS * offsets
+    return np.where(np.abs(product) > noise, product, 0.0)

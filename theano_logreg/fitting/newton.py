@@ -1,0 +1,115 @@
+"""Newton's method with a line search. Where a Hessian costs many gradients, BFGS makes it last."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from ..checks import Array
+from .objective import Objective
+
+
+class Result(NamedTuple):
+    """Why the solver stopped, at which point, and the last small step that it would take."""
+
+    reason: Literal["converged", "runaway", "stuck", "out of steps"]
+    point: Array
+    value: float
+    gradient: Array
+    root: Array  # of the inverse Hessian at `point`, if converged
+    step: Array
+    iterations: int
+
+    @property
+    def theta(self) -> Array:
+        return self.point + self.step
+
+
+def minimise(
+    objective: Objective,
+    theta: Array,
+    *,
+    root: Array | None = None,
+    patience: int = 0,
+    steps: int = 500,
+    watch: bool = False,
+) -> Result:
+    """Minimise from `theta`, with a new Hessian after every `patience` BFGS updates.
+
+    `root` is a first guess at the inverse Hessian's. With `watch`, stop early if the cost has
+    gone flat while scores are still on the move, as they are when the classes are separated.
+    """
+    value, gradient = objective(theta)
+    if not np.isfinite(gradient).all():
+        raise FloatingPointError
+    scale = min(abs(value), 1.0) or 1.0
+    age, convex, confirming, previous = 1, True, False, np.inf
+    if root is not None and not np.isfinite(root).all():
+        root = None
+
+    def stop(reason: str, step: Array | float = 0.0) -> Result:
+        return Result(reason, theta, value, gradient, root, step + 0 * theta, iteration)  # type: ignore[arg-type]
+
+    for iteration in range(1, steps + 1):
+        if root is None:
+            (root, convex), age = objective.root(theta), 0
+        whitened = gradient @ root
+        decrement = whitened @ whitened  # twice the gain that a full step promises
+        step = -root @ whitened
+
+        # A small decrement is not enough: the cost barely notices a rare or outlying row.
+        if decrement < 1e-8 * scale:
+            movement = objective.movement(theta, step)
+            if age and movement < 1e-6:
+                root, confirming, trusted = None, True, step  # only a new Hessian has a say
+                continue
+            at_rounding = objective.exact and decrement > previous / 4 and movement < 1e-4
+            if not age and (movement < (3e-5 if confirming else 1e-6) or at_rounding):
+                best = trusted if confirming and not objective.exact else step
+                return stop("converged" if convex else "stuck", best)
+            if watch and decrement < 1e-12 * scale and movement > 1e-3:
+                return stop("runaway")
+        confirming, previous = False, np.inf if age else decrement
+
+        found = _line_search(objective, theta, value, step, decrement, scale)
+        if found is None and not age:
+            return stop("stuck")
+        if found is None:
+            root = None
+            continue
+        length, theta, value, new_gradient = found
+        change, gradient, age = new_gradient - gradient, new_gradient, age + 1
+        usable = age <= patience and length > 0.05 and change @ step > 0
+        root = _bfgs(root, length * step, -length * whitened, change) if usable else None
+    return stop("out of steps")
+
+
+def _line_search(
+    objective: Objective, theta: Array, value: float, step: Array, decrement: float, scale: float
+) -> tuple[float, Array, float, Array] | None:
+    """Back off until the cost falls enough. Gives the step's length and the new θ, J and g."""
+    length = min(1.0, 100 * (abs(value) + scale) / decrement) if decrement else 1.0
+    for _ in range(50):
+        trial = theta + length * step
+        new_value, gradient = objective(trial)
+        rise, slope = new_value - value, gradient @ step
+        if np.isfinite(rise + slope):
+            # Near the optimum, rounding hides the fall in the cost, but not in its slope.
+            level = rise <= 1e-7 * scale and decrement < 1e-6 * scale
+            if rise <= -1e-4 * length * decrement or (level and abs(slope) <= 0.9 * decrement):
+                return length, trial, new_value, gradient
+            parabola = 0.5 * length * decrement / (rise + length * decrement)
+            length *= min(max(parabola, 0.1), 0.5)
+        else:
+            length *= 0.1
+    return None
+
+
+def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array) -> Array:
+    """The BFGS update, made on the root so that it cannot lose positive definiteness."""
+    curvature, whitened_change = step @ change, change @ root
+    stretch = np.sqrt(curvature / (whitened_change @ whitened_change))
+    stretch = min(max(stretch, 1.0), 2.0)
+    row = whitened_step / np.sqrt(curvature * (whitened_step @ whitened_step))
+    root *= stretch
+    return dger(1.0, step, row - stretch * whitened_change / curvature, a=root, overwrite_a=True)

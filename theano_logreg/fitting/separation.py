@@ -1,0 +1,129 @@
+"""Decide whether some direction separates the classes, so that the cost has no finite optimum.
+
+A row's margin is its score, negated where y = 0. The rows are separated if a direction makes
+no margin negative and some positive. The answer is always a proof: either that direction, or
+positive weights under which the signed rows sum to zero, which rules one out.
+"""
+
+import numpy as np
+
+from ..backend.rows import Block, Rows
+from ..checks import Array
+from .linalg import EPS, along, independent, triangle
+from .newton import Result
+from .objective import Objective
+
+
+def proves_overlap(objective: Objective, result: Result) -> bool:
+    """Whether a fit without a penalty shows that the rows are not separated.
+
+    Each row's slope r has the sign of its class, and Σ r·x is the gradient. Taking h·(x·δ) from
+    the slopes, with h the curvature and δ the Newton step, makes that sum exactly zero. If no
+    slope loses even half its size, those are the weights that we need. Only the sample's slopes
+    are changed, so this needs no pass over the other rows.
+    """
+    if result.reason != "converged":
+        return False
+    T, theta, rows = result.root, result.point, objective.sample
+    delta = T @ (result.gradient @ T)
+
+    def sizes(block: Block) -> Array:
+        return np.abs(block.w * objective.by_row(theta, block)[1]) @ np.abs(block.A)
+
+    # The gradient is a sum with rounding in it, which could hide the pull of a separated row.
+    doubt = np.abs(T) @ (4 * EPS * rows.sum(sizes) / rows.total @ np.abs(T))
+
+    def failures(block: Block) -> int:
+        _, slope, curvature = objective.by_row(theta, block)
+        shift = np.abs(block.A @ delta) + np.abs(block.A) @ doubt
+        return np.count_nonzero(~(np.abs(curvature) * shift <= np.abs(slope) / 2))
+
+    return not rows.sum(failures)
+
+
+def margins(rows: Rows, theta: Array) -> Array:
+    """Each row's margin, or NaN if its weight is 0."""
+    result = np.full(len(rows), np.nan)
+
+    def fill(block: Block) -> int:
+        result[block.index] = (2 * block.y - 1) * (block.A @ theta)
+        return 0
+
+    rows.sum(fill)
+    return result
+
+
+def separate(rows: Rows, kept: Array, theta: Array) -> tuple[Array, Array] | None:
+    """Rows that are separated, as a mask, and a direction that separates them; or None.
+
+    `theta` is where a fit of the cross-entropy got to. It only says where to look first.
+    """
+    margin = margins(rows, theta)
+    if not (margin <= 1e-3).any():
+        return margin > 0, theta
+    # Rows that the fit is unsure of almost certainly overlap. If so, any separating direction
+    # leaves their scores alone, which leaves few directions and few rows to try.
+    _, null = independent(rows.only(margin < 8), kept)
+    found = _search(rows, null, theta) if null.size else None
+    if found is None:
+        R = triangle(rows, lambda block: _unit_rows(block.A[:, kept]))
+        basis = np.zeros((rows.n, len(kept)))
+        basis[kept] = np.linalg.pinv(R / np.linalg.norm(R, axis=0))
+        basis[kept] /= np.linalg.norm(R, axis=0)[:, None]
+        found = _search(rows, basis, theta)
+    return found
+
+
+def _unit_rows(A: Array) -> Array:
+    """Scaling a row changes no sign, and it tames outliers."""
+    typical = np.median(np.abs(A), axis=0) if len(A) else np.zeros(A.shape[1])
+    size = np.abs(A[:, typical > 0] / typical[typical > 0]).max(axis=1, initial=1)
+    return A / size[:, None]
+
+
+def _search(rows: Rows, basis: Array, theta: Array) -> tuple[Array, Array] | None:
+    """Look for a separating direction among the combinations of the columns of `basis`."""
+
+    def moved(block: Block) -> list[tuple[Array, Array]]:
+        B = along(rows, block, basis) * (2 * block.y - 1)[:, None]
+        moves = B.any(axis=1)
+        return [(block.index[moves], B[moves])]
+
+    index, B = map(np.concatenate, zip(*rows.sum(moved), strict=True))
+    if not len(index):
+        return None
+    size = np.abs(B).max(axis=0)
+    size[size == 0] = 1
+    B /= size
+    guess = np.linalg.lstsq(B, margins(rows, theta)[index])[0]
+    B /= np.abs(B).max(axis=1, keepdims=True)
+    direction = guess if (B @ guess).min() > 1e-6 * np.abs(guess).max() else _linear_programme(B)
+    margin, noise = B @ direction, 1e-11 * np.abs(direction).sum()
+    if margin.min() < -noise or margin.max() <= 1e3 * noise:
+        return None
+    separated = np.zeros(len(rows), bool)
+    separated[index[margin > 1e3 * noise]] = True
+    return separated, basis @ (direction / size)
+
+
+def _linear_programme(B: Array) -> Array:
+    """The d in a box with the greatest total margin B·d and none negative.
+
+    It starts from a few rows, and adds those that the answer gets wrong.
+    """
+    from scipy.optimize import linprog
+
+    batch = 1000 + 10 * B.shape[1]
+    active, gain = np.arange(0, len(B), len(B) // batch + 1), B.mean(axis=0)
+    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    while True:
+        zeros = np.zeros(len(active))
+        answer = linprog(-gain, A_ub=-B[active], b_ub=zeros, bounds=(-1, 1), options=options)
+        if not answer.success:  # the bounds are too tight for HiGHS: leave it to Newton
+            return np.zeros(B.shape[1])
+        margin = B @ answer.x
+        margin[active] = 0
+        worst = np.argsort(margin)[:batch]
+        if margin[worst[0]] >= -1e-12:
+            return answer.x
+        active = np.append(active, worst[margin[worst] < 0])

@@ -1,0 +1,135 @@
+"""Find the optimum of a cost over rows, or the limit that it has when classes are separated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..backend.formula import Formula
+from ..backend.rows import Rows
+from ..backend.tracing import PenaltyFormula, loss_formula
+from ..checks import Array
+from ..costs import cross_entropy
+from .kinds import kind_of
+from .newton import Result, minimise
+from .objective import Objective
+from .sampling import WIDE, sample_and_rank
+from .separation import margins, proves_overlap, separate
+
+
+class ConvergenceError(RuntimeError):
+    """The solver found no optimum, so there is no fit to report."""
+
+
+@dataclass
+class Solution:
+    """Every θ here is for centred rows, and `kept` lists positions in it."""
+
+    theta: Array  # always finite; with separation, far enough out to give the limit's predictions
+    cost: float
+    iterations: int
+    kept: Array  # the terms that are not redundant
+    # The rest is about the overlap: the rows that are not separated, which is usually all.
+    limit: Array  # their optimum
+    limit_kept: Array
+    free: Array  # as columns, the directions that change none of their scores
+    overlap: Array | None = None  # a mask, if any rows are separated
+
+
+def solve(
+    rows: Rows, loss: Formula, penalty: PenaltyFormula, lambda_: float, intercept: bool
+) -> Solution:
+    among = np.arange(0 if intercept else 1, rows.n)
+    sample, kept, _ = sample_and_rank(rows, among, penalised=lambda_ > 0)
+    may_separate = not lambda_ and kind_of(loss).monotone
+    objective = Objective(rows, kept, loss, penalty, lambda_)
+    result, proved = _optimum(objective, sample, may_separate)
+    if not proved and may_separate:
+        if separated := _solve_separated(objective, result):
+            return separated
+        if result.reason == "runaway":  # a far outlier looks like one for a while
+            result = minimise(objective, result.theta)
+    theta = _converged(result)
+    cost = result.value + result.gradient @ result.step / 2
+    return Solution(theta, cost, result.iterations, kept, theta, kept, np.zeros((rows.n, 0)))
+
+
+def _converged(result: Result) -> Array:
+    if result.reason != "converged":
+        raise ConvergenceError(
+            f"The fit did not converge ({result.reason} after {result.iterations} iterations). "
+            "A loss that levels off may have no finite optimum: try lambda_ > 0. Otherwise look "
+            "for a kink in the loss or penalty, or for columns that are all but redundant."
+        )
+    return result.theta
+
+
+def _optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Result, bool]:
+    """The solver's result, and whether it is proved to be a finite optimum."""
+    rows, kept = objective.rows, objective.kept
+    cost = objective.loss, objective.penalty, objective.lambda_
+
+    def proved(objective: Objective, result: Result) -> bool:
+        return proves_overlap(objective, result) if may_separate else result.reason == "converged"
+
+    theta, wide = np.zeros(rows.n), rows.n > WIDE
+    if not len(kept):
+        nothing = np.zeros((rows.n, 0))
+        return Result("converged", theta, *objective(theta), nothing, theta, 0), True
+    # The number of sweeps that would cost as much as a Hessian.
+    patience = rows.n // 12 if wide else 0 if rows.is_small else 4
+    if sample is not rows or (wide and rows.is_small):
+        quick = Objective(rows, kept, *cost, sample=None if sample is rows else sample)
+        if wide:
+            root, steps = quick.rough_root(theta), max(patience, 25)
+        else:
+            pilot = minimise(Objective(sample, kept, *cost), theta, steps=4)
+            theta, root, steps = pilot.theta, None, 40
+        result = minimise(
+            quick, theta, root=root, patience=steps if wide else 12, steps=steps, watch=may_separate
+        )
+        if proved(quick, result):
+            return result, True
+        theta = result.theta if result.value < objective(0 * theta)[0] else 0 * theta
+    result = minimise(objective, theta, patience=patience, watch=may_separate)
+    return result, proved(objective, result)
+
+
+def _solve_separated(objective: Objective, result: Result) -> Solution | None:
+    """Set separated rows aside until the rest overlap, and fit those. None if there are none."""
+    rows, kept, loss, penalty = objective.rows, objective.kept, objective.loss, objective.penalty
+    logistic = loss_formula(cross_entropy)  # separation depends on the rows alone
+
+    def fit(rest: Rows, loss: Formula) -> tuple[Objective, Array, Result, bool]:
+        sample, rest_kept, free = sample_and_rank(rest, kept, penalised=False)
+        objective = Objective(rest, rest_kept, loss, penalty, 0.0)
+        return objective, free, *_optimum(objective, sample, may_separate=True)
+
+    proved, free, iterations = False, np.eye(rows.n)[:, kept], result.iterations
+    if loss is not logistic:
+        objective, _, result, proved = fit(rows, logistic)
+    overlap, layers = np.ones(len(rows), bool) if rows.w is None else rows.w > 0, []
+    while not proved and (layer := separate(objective.rows, objective.kept, result.theta)):
+        layers.append(layer)
+        overlap &= ~layer[0]
+        if not overlap.any():
+            break
+        objective, free, result, proved = fit(rows.only(overlap), logistic)
+    if not layers:
+        return None
+
+    limit, limit_kept = np.zeros(rows.n), objective.kept
+    if not overlap.any():
+        limit_kept, free = kept[:0], np.eye(rows.n)[:, kept]
+    else:
+        if loss is not logistic:
+            objective, _, result, _ = fit(objective.rows, loss)
+        limit = _converged(
+            minimise(objective, result.theta) if result.reason == "runaway" else result
+        )
+    # Go out along each direction until its rows are certain. No later layer's rows notice.
+    theta = limit
+    for separated, direction in reversed(layers):
+        lacking = kind_of(loss).certain - margins(rows, theta)[separated]
+        theta = theta + direction * max(0, (lacking / margins(rows, direction)[separated]).max())
+    cost = Objective(rows, kept, loss, penalty, 0.0)(theta)[0]
+    return Solution(theta, cost, iterations, kept, limit, limit_kept, free, overlap)
