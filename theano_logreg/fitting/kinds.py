@@ -30,6 +30,7 @@ def to_log_odds(loss: Formula, z: Array) -> Array:
 class Kind(NamedTuple):
     likelihood: bool
     monotone: bool  # a greater margin is always better, so separated classes have no optimum
+    convex: bool
     certain: float  # a margin at which the loss has all but reached its limit
 
 
@@ -38,7 +39,8 @@ class Kind(NamedTuple):
 def kind_of(loss: Formula) -> Kind:
     """Classify a loss, or raise ValueError if Newton's method cannot minimise it."""
     z = np.linspace(-12, 12, 241) + 0.001
-    slope_0, slope_1 = loss(z, 0.0)[1], loss(z, 1.0)[1]
+    (_, slope_0, bend_0), (_, slope_1, bend_1) = loss(z, 0.0), loss(z, 1.0)
+    convex = not (np.append(bend_0, bend_1) < -1e-9).any()
     for y in (0.0, 1.0):
         if not np.isfinite(loss(np.zeros(1), y)[0]).all():
             raise ValueError(f"loss(z, y) must be finite at z = 0, y = {y:g}, where a fit starts.")
@@ -47,7 +49,9 @@ def kind_of(loss: Formula) -> Kind:
     falls = (np.minimum(slope_0, -slope_1)[np.abs(z) < 3] > 0).all()
     monotone = falls and not ((slope_0 < 0) | (slope_1 > 0)).any()
     tail = loss(np.array([30.0, 1e9]), 1.0)[0] + loss(np.array([-30.0, -1e9]), 0.0)[0]
-    return Kind(is_likelihood(loss), bool(monotone), 1e9 if tail[0] - tail[1] > 1e-9 else 30.0)
+    return Kind(
+        is_likelihood(loss), bool(monotone), convex, 1e9 if tail[0] - tail[1] > 1e-9 else 30.0
+    )
 
 
 @functools.lru_cache(maxsize=128)

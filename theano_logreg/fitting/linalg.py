@@ -36,6 +36,13 @@ def triangle(rows: Rows, weighted: Callable[[Block], Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.linalg.qr(np.vstack(parts), mode="r")
 
 
+def tamed(A: Array) -> Array:
+    """Shrink outlying rows, which would drown the others. Rank and separation do not change."""
+    typical = np.median(np.abs(A[:: len(A) // 200 + 1]), axis=0) if len(A) else np.zeros(A.shape[1])
+    size = np.abs(A[:, typical > 0] / typical[typical > 0]).max(axis=1, initial=1)
+    return A / size[:, None]
+
+
 def independent(rows: Rows, among: Array) -> tuple[Array, Array]:
     """Of the columns `among`, those that are no combination of earlier ones.
 
@@ -45,26 +52,31 @@ def independent(rows: Rows, among: Array) -> tuple[Array, Array]:
     if not np.isfinite(G).all():
         raise FloatingPointError
     spread = np.sqrt(G.diagonal())
-    # The rounding that a column came with grows with its offset, which centring has hidden.
-    rounding = EPS * (spread + np.abs(np.append(0, rows.centre)) * spread[0])
+    rounding = _rounding(spread, rows.centre)
     varies = among[spread[among] > 2 * rounding[among]]
     T = inverse_root(part(G, varies)) if len(varies) else None
     if T is not None and (rounding[varies] @ np.abs(T)).max() < 0.25:
         kept, null = varies, np.zeros((rows.n, 0))
     else:
-        kept, null = _one_by_one(triangle(rows, lambda block: block.A), varies, rounding)
+        R = triangle(rows, lambda block: tamed(block.A))
+        kept, null = _one_by_one(R, varies, _rounding(np.linalg.norm(R, axis=0), rows.centre))
     if len(varies) == len(among):
         return kept, null
     return kept, np.hstack([null, unit_vectors(rows.n, np.setdiff1d(among, varies))])
+
+
+def _rounding(spread: Array, centre: Array) -> Array:
+    """The rounding that a column came with grows with its offset, which centring has hidden."""
+    return EPS * (spread + np.abs(np.append(0, centre)) * spread[0])
 
 
 def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
     """Gram-Schmidt in the user's order, so that the later of two duplicates is the one named."""
     Q, U = np.zeros((len(R), len(R)), order="F"), np.zeros((len(R), len(R)))
     kept: list[int] = []
-    null = []
+    null, sizes = [], np.linalg.norm(R, axis=0)
     for j in among:
-        k, size = len(kept), np.linalg.norm(R[:, j])
+        k = len(kept)
         own, shared = R[:, j], np.zeros(k)
         for _ in range(2):  # once leaves too much behind
             overlap = own @ Q[:, :k]
@@ -72,11 +84,11 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
         vector = np.zeros(R.shape[1])
         vector[j], vector[kept] = 1, -solve_triangular(U[:k, :k], shared, check_finite=False)
         length = np.linalg.norm(own)
-        if k < len(R) and length > max(RANK_CUTOFF * size, 2 * np.abs(vector) @ rounding):
+        if k < len(R) and length > max(RANK_CUTOFF * sizes[j], 2 * np.abs(vector) @ rounding):
             Q[:, k], U[:k, k], U[k, k] = own / length, shared, length
             kept.append(j)
         else:
-            share = np.abs(vector) * np.linalg.norm(R, axis=0)
+            share = np.abs(vector) * sizes
             null.append(np.where(share > 100 * EPS * share.sum(), vector, 0))
     return np.array(kept, dtype=int), np.reshape(null, (-1, R.shape[1])).T
 

@@ -43,7 +43,7 @@ def minimise(
     if not np.isfinite(gradient).all():
         raise FloatingPointError
     scale = min(abs(value), 1.0) or 1.0
-    age, convex, confirming, previous = 1, True, False, np.inf
+    age, stalls, convex, confirming, previous = 1, 0, True, False, np.inf
     if root is not None and not np.isfinite(root).all():
         root = None
 
@@ -63,7 +63,9 @@ def minimise(
             if age and movement < 1e-6:
                 root, confirming, trusted = None, True, step  # only a new Hessian has a say
                 continue
-            at_rounding = objective.exact and decrement > previous / 4 and movement < 1e-4
+            stalled = objective.exact and not age and decrement > previous / 2
+            stalls += stalled and decrement < 1e-17 * scale
+            at_rounding = stalled and (movement < 1e-4 or stalls > 8)
             if not age and (movement < (3e-5 if confirming else 1e-6) or at_rounding):
                 best = trusted if confirming and not objective.exact else step
                 return stop("converged" if convex else "stuck", best)
@@ -73,7 +75,7 @@ def minimise(
 
         found = _line_search(objective, theta, value, step, decrement, scale)
         if found is None and not age:
-            return stop("stuck")
+            return stop("converged" if convex and decrement < 1e-17 * scale else "stuck")
         if found is None:
             root = None
             continue

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backend.rows import Block, Rows
 from ..checks import Array
-from .linalg import EPS, along, independent, triangle
+from .linalg import EPS, along, independent, tamed, triangle
 from .newton import Result
 from .objective import Objective
 
@@ -66,19 +66,12 @@ def separate(rows: Rows, kept: Array, theta: Array) -> tuple[Array, Array] | Non
     _, null = independent(rows.only(margin < 8), kept)
     found = _search(rows, null, theta) if null.size else None
     if found is None:
-        R = triangle(rows, lambda block: _unit_rows(block.A[:, kept]))
+        R = triangle(rows, lambda block: tamed(block.A[:, kept]))
         basis = np.zeros((rows.n, len(kept)))
         basis[kept] = np.linalg.pinv(R / np.linalg.norm(R, axis=0))
         basis[kept] /= np.linalg.norm(R, axis=0)[:, None]
         found = _search(rows, basis, theta)
     return found
-
-
-def _unit_rows(A: Array) -> Array:
-    """Scaling a row changes no sign, and it tames outliers."""
-    typical = np.median(np.abs(A), axis=0) if len(A) else np.zeros(A.shape[1])
-    size = np.abs(A[:, typical > 0] / typical[typical > 0]).max(axis=1, initial=1)
-    return A / size[:, None]
 
 
 def _search(rows: Rows, basis: Array, theta: Array) -> tuple[Array, Array] | None:
@@ -92,8 +85,7 @@ def _search(rows: Rows, basis: Array, theta: Array) -> tuple[Array, Array] | Non
     index, B = map(np.concatenate, zip(*rows.sum(moved), strict=True))
     if not len(index):
         return None
-    size = np.abs(B).max(axis=0)
-    size[size == 0] = 1
+    size = np.array([np.median(np.abs(b[b != 0])) if b.any() else 1.0 for b in B.T])
     B /= size
     guess = np.linalg.lstsq(B, margins(rows, theta)[index])[0]
     B /= np.abs(B).max(axis=1, keepdims=True)

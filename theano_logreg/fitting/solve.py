@@ -46,21 +46,37 @@ def solve(
     if not proved and may_separate:
         if separated := _solve_separated(objective, result):
             return separated
-        if result.reason == "runaway":  # a far outlier looks like one for a while
-            result = minimise(objective, result.theta)
-    theta = _converged(result)
+    result = _finished(objective, result)
+    theta = result.theta
     cost = result.value + result.gradient @ result.step / 2
     return Solution(theta, cost, result.iterations, kept, theta, kept, np.zeros((rows.n, 0)))
 
 
-def _converged(result: Result) -> Array:
+def _finished(objective: Objective, result: Result) -> Result:
+    """A converged result for rows that are not separated, or ConvergenceError."""
+    if result.reason == "runaway":  # a far outlier looks like one for a while
+        result = minimise(objective, result.theta)
+    if not kind_of(objective.loss).convex and not _is_minimum(objective, result):
+        # A loss that levels off has plateaus, and the logistic fit is a start that avoids most.
+        logistic = loss_formula(cross_entropy), objective.penalty, objective.lambda_
+        start = minimise(Objective(objective.rows, objective.kept, *logistic), 0 * result.theta)
+        result = minimise(objective, start.theta)
+        if not _is_minimum(objective, result):
+            result = result._replace(reason="runaway")
     if result.reason != "converged":
         raise ConvergenceError(
             f"The fit did not converge ({result.reason} after {result.iterations} iterations). "
             "A loss that levels off may have no finite optimum: try lambda_ > 0. Otherwise look "
             "for a kink in the loss or penalty, or for columns that are all but redundant."
         )
-    return result.theta
+    return result
+
+
+def _is_minimum(objective: Objective, result: Result) -> bool:
+    """On a plateau the gradient is zero too, but scores can move freely."""
+    if result.reason != "converged":
+        return False
+    return objective.movement(result.theta, result.root.sum(axis=1)) < 1e5
 
 
 def _optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Result, bool]:
@@ -123,9 +139,7 @@ def _solve_separated(objective: Objective, result: Result) -> Solution | None:
     else:
         if loss is not logistic:
             objective, _, result, _ = fit(objective.rows, loss)
-        limit = _converged(
-            minimise(objective, result.theta) if result.reason == "runaway" else result
-        )
+        limit = _finished(objective, result).theta
     # Go out along each direction until its rows are certain. No later layer's rows notice.
     theta = limit
     for separated, direction in reversed(layers):

@@ -1,6 +1,7 @@
 """What the text of a cell means: a number in one of two spellings, a word, or nothing."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,9 +21,14 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
+def _signed(text: str) -> str:
+    """Accountants write −5 as (5) or 5-."""
+    return f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else re.sub(r"(.+)-$", r"-\1", text)
+
+
 def number(text: str, decimal: str) -> float | None:
     """The value of a cell, given the decimal mark. A currency sign is ignored; 12% is 0.12."""
-    if not (match := _NUMBER[decimal].fullmatch(text)):
+    if not (match := _NUMBER[decimal].fullmatch(_signed(text))):
         return None
     sign, late_sign, digits, unit = match.groups()
     value = float(re.sub(rf"[^\deE+\-{decimal}]", "", digits).replace(",", "."))
@@ -30,14 +36,14 @@ def number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+    return any(pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values())
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves: 0,5 and 1.234,5 prove a comma, but 1,234 proves nothing."""
     marks = set()
     for cell in cells:
-        fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+        fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_signed(cell))]
         marks.update(fits if len(fits) == 1 else [])
     return marks
 
@@ -82,7 +88,7 @@ def _numbers(cells: list[str], column: pd.Series, codes: Any, decimal: str | Non
 
 def fold(word: Any) -> str:
     """Words that differ only in case or spacing are one word, except genotypes such as Aa."""
-    text = " ".join(str(word).split())
+    text = unicodedata.normalize("NFC", " ".join(str(word).split()))
     return text if len(text) == 2 and text[0].lower() == text[1].lower() else text.casefold()
 
 

@@ -68,6 +68,8 @@ def _merit(rows: list[Record], delimiter: str) -> tuple[float, float]:
 def _find_header(rows: list[Record], missing: list[str]) -> tuple[int, list[str] | None]:
     """The lines to skip and the column names. A header is a row of words above the numbers."""
     width = _width(rows)
+    if len(rows) == 1 and not any(map(is_number, rows[0][1])):
+        return rows[0]
     full = [cells for _, cells in rows if len(cells) == width]
     columns = [
         [c for c in column if c not in missing] for column in zip(*full[1:] or full, strict=True)

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from ..checks import listed
-from .cells import MISSING, interpret
+from .cells import MISSING, interpret, is_number
 from .layout import SPACES, Layout, find_layout, records
 
-_SMALL = 5_000_000  # bytes; up to here, exactness to the last bit costs nothing worth saving
+_TOTALS = ("total", "totals", "grand total", "sum")
+_SMALL = 5_000_000  # bytes; a larger file gets a second, line-by-line look only if it needs one
 
 
 def read_table(
@@ -24,7 +25,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a table separated by commas, semicolons, tabs or spaces.
 
-    A title, empty rows and an unnamed index column are left out. Without a header, the columns
+    A title, empty rows, a footer and an unnamed index column are left out. Without a header, the columns
     are x1, x2, …, y. `na` is text that marks a missing value, beside blanks, NA and NaN.
     """
     return File.open(path, encoding, na).table().reset_index(drop=True)
@@ -66,11 +67,11 @@ class File:
         options: dict[str, Any] = {"dtype": str, "na_values": [""]}
         if not as_text:
             options = {"na_values": self.missing, "decimal": layout.decimal or "."}
-            options["float_precision"] = "round_trip" if small else None
         table = self._parse(options)
         table.index = pd.RangeIndex(len(table), name="line") + layout.skip + 1
         if small or table.iloc[:, layout.width - 1].isna().any() or table.iloc[:, -1].notna().any():
             table = self._check_rows(table, keep_blank)
+        table = self._without_footer(table)
         if table.empty:
             raise ValueError("The file has a header but no rows.")
         table = self._named(table.iloc[:, : layout.width])
@@ -130,6 +131,18 @@ class File:
             between = (lines > lines[keep][0]) & (lines < lines[keep][-1])
             keep |= (counts > 1) | (between & (self.layout.width == 1))
         return table.set_axis(pd.Index(lines, name="line"))[keep]
+
+    def _without_footer(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Drop a last row of totals, and notes that stand alone below the last full row."""
+        tail = self.content[-2000:].decode(self.encoding, "ignore").splitlines()[1:]
+        notes = {line.strip() for line in tail if self.layout.delimiter not in line}
+        while len(table) > 1 and self.layout.width > 1:
+            first = str(table.iat[-1, 0]).strip()
+            is_total = first.casefold() in _TOTALS and (table[0] == table.iat[-1, 0]).sum() == 1
+            if not is_total and (first not in notes or is_number(first)):
+                break
+            table = table[:-1]
+        return table
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
         header = [" ".join(name.split()) for name in self.layout.header or [""] * table.shape[1]]
