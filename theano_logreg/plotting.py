@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from . import checks
+from .backend.descent import value_and_gradient
 from .backend.tracing import loss_formula, penalty_formula
 from .checks import Array
-from .costs import assemble
 from .run import Run
 from .surfaces import Features, log_odds
 
@@ -76,10 +76,10 @@ def legend(ax: Any, title: str | None = None) -> None:
 
 def plot_data(X: Any, y: Any, ax: Any = None) -> Any:
     """The rows of X: black plus signs for the positive class, and yellow dots for the other."""
-    return _scatter(points(X, y), ax)
+    return scatter(points(X, y), ax)
 
 
-def _scatter(data: Points, ax: Any) -> Any:
+def scatter(data: Points, ax: Any) -> Any:
     names, values = list(data.X.columns), data.X.to_numpy()
     ax = axes(ax, *[*names, f"probability that {data.target} = {data.classes[1]}"][:2])
     height = values[:, 1] if len(names) == 2 else data.y
@@ -127,7 +127,7 @@ def plot_boundary(
     data = points(X, y)
     sides, rows = grid(data, 250)
     odds = log_odds(fit, data.X, features)(rows)
-    ax, probability = _scatter(data, ax), (1 + np.tanh(odds / 2)) / 2
+    ax, probability = scatter(data, ax), (1 + np.tanh(odds / 2)) / 2
     if len(sides) == 1:
         ax.plot(sides[0], probability, color=BLUE, label="fitted probability")
     else:
@@ -142,14 +142,14 @@ def plot_boundary(
     return ax
 
 
-def _require_run(run: Any) -> None:
+def require_run(run: Any) -> None:
     if not isinstance(run, Run):
         raise TypeError(f"run must be what Model.descend returns; got {type(run).__name__}.")
 
 
 def plot_cost(run: Run, ax: Any = None, *, label: str | None = None) -> Any:
     """The cost at each step. Pass the same `ax` again to compare runs."""
-    _require_run(run)
+    require_run(run)
     ax = axes(ax, "step", "cost J")
     dashes = ["-", "--", "-.", ":"][len(ax.lines) % 4]
     ax.plot(run.costs, dashes, label=label or f"rate {run.learning_rate:g}")
@@ -162,7 +162,7 @@ def plot_path(run: Run, ax: Any = None, *, plane: tuple[int, int] | None = None)
 
     The other entries are held at their final values.
     """
-    _require_run(run)
+    require_run(run)
     n = len(run.theta)
     pair = list(plane or (n - 2, n - 1))
     if len(set(pair)) != 2 or not set(pair) <= set(range(n)):
@@ -174,11 +174,9 @@ def plot_path(run: Run, ax: Any = None, *, plane: tuple[int, int] | None = None)
     every = len(run.y) // MOST_POINTS + 1
     A, y, theta = run.X[::every], run.y[::every], run.theta.copy()
 
-    @np.errstate(all="ignore")
     def cost(*at: float) -> float:
-        theta[pair] = at
-        total = loss.value_and_slope(A @ theta, y)[0].mean() * len(run.y)
-        return assemble(total, penalty(theta[run.intercept :])[0], run.lambda_, len(run.y))
+        theta[pair], lambda_ = at, run.lambda_ * len(y) / len(run.y)
+        return value_and_gradient(loss, penalty, theta, A, y, lambda_, run.intercept)[0]
 
     costs = np.array([[cost(a, b) for a in sides[0]] for b in sides[1]])
     ax = axes(ax, *(f"θ[{j}]" for j in pair))

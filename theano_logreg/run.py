@@ -15,7 +15,7 @@ class DivergenceWarning(RuntimeWarning):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Run:
-    """`path` and `costs` have an entry for the start, then one for each step. The rest is for plots."""
+    """`path` and `costs` have an entry for the start, then one for each step."""
 
     path: Array
     costs: Array

@@ -58,16 +58,38 @@ def descend(
             bar.close()
 
 
+@np.errstate(all="ignore")
+def value_and_gradient(
+    loss: Formula,
+    penalty: PenaltyFormula,
+    theta: Array,
+    X: Array,
+    y: Array,
+    lambda_: float,
+    first: int,
+) -> tuple[float, Array]:
+    """The cost and its gradient in NumPy, with no checks, penalising theta[first:]."""
+    values, slopes = loss.value_and_slope(X @ theta, y)
+    size, pull = 0.0, np.zeros(len(theta))
+    if lambda_:
+        size, pull[first:] = penalty(theta[first:])
+    return assemble(values.sum(), size, lambda_, len(y)), assemble(
+        slopes @ X, pull, lambda_, len(y)
+    )
+
+
+def compile_from_now(loss: Formula, penalty: PenaltyFormula) -> None:
+    """For a caller that would rather wait once, at the start, than in the middle of a lesson."""
+    _seconds[loss, penalty.term] = np.inf
+
+
 def _in_numpy(loss: Formula, penalty: PenaltyFormula, X: Array, y: Array) -> Callable[..., None]:
     @np.errstate(all="ignore")
     def run(rate: float, lambda_: float, first: int, path: Array, costs: Array) -> None:
-        theta, size, pull = path[0], 0.0, np.zeros(X.shape[1])
+        theta = path[0]
         for step in range(len(costs)):
-            values, slopes = loss.value_and_slope(X @ theta, y)
-            if lambda_:
-                size, pull[first:] = penalty(theta[first:])
-            path[step], costs[step] = theta, assemble(values.sum(), size, lambda_, len(y))
-            theta = theta - rate * assemble(slopes @ X, pull, lambda_, len(y))
+            costs[step], gradient = value_and_gradient(loss, penalty, theta, X, y, lambda_, first)
+            path[step], theta = theta, theta - rate * gradient
 
     return run
 

@@ -34,6 +34,7 @@ class Formula:
     """f(z, y) with ∂f/∂z and ∂²f/∂z², for a graph of the scalars `Z` and `Y`."""
 
     def __init__(self, graph: Tensor) -> None:
+        self.written = graph
         self.graph = simplify([graph], stabilise=True)[0]
         self._differentiate(guarded=False)
         extremes = np.array([-800.0, -40.0, 40.0, 800.0])

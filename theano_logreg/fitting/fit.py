@@ -128,7 +128,7 @@ class Fit:
     def evidence(self) -> Evidence:
         if (rows := self.pending) is not None:
             try:
-                with _quiet(rows):
+                with quietly(rows):
                     self.gathered = gather(self, rows)
             except ValueError as error:
                 self.gathered = ValueError(str(error))
@@ -156,35 +156,42 @@ def fit(
     fit_intercept: bool = True,
 ) -> Fit:
     lambda_ = checks.number(lambda_, "lambda_")
-    if not isinstance(fit_intercept, bool | np.bool_):
-        raise ValueError(f"fit_intercept must be True or False; got {fit_intercept!r}.")
-    X, target, intercept = as_table(X), labels.target_name(y), bool(fit_intercept)
-    design = learn(X, checks.whole(degree, "degree", least=1))
-    classes, coded = labels.encode(y, len(X))
-    w = labels.weights(sample_weight, coded, target)
     formulas = loss_formula(loss), penalty_formula(penalty)
-    likelihood = kind_of(formulas[0]).likelihood
-
-    terms = design.apply(X)
-    rows = Rows(terms, coded, w, _centre(terms, w, len(X)) * intercept)
+    likelihood, X = kind_of(formulas[0]).likelihood, as_table(X)
+    design, classes, rows = prepare(X, y, sample_weight, degree, fit_intercept)
     if lambda_:
         require_smooth(formulas[1], rows.n - 1)
     try:
-        with _quiet(rows):
+        with quietly(rows):
             # In large data a NaN shows in the first gradient, which saves a pass to look for one.
-            if (rows.is_small or w is not None and not w.all()) and not _all_finite(terms):
+            masked = rows.w is not None and not rows.w.all()
+            if (rows.is_small or masked) and not _all_finite(rows.X):
                 raise FloatingPointError
-            solution = solve(rows, *formulas, lambda_, intercept)
+            solution = solve(rows, *formulas, lambda_, bool(fit_intercept))
     except FloatingPointError:
-        design.require_finite(terms, X)
+        design.require_finite(rows.X, X)
         raise ValueError(
             "The cost or its gradient is not finite where the fit starts. Rescale any column with "
             "values beyond 1e150, and see that the loss and penalty have a slope at 0."
         ) from None
     if rows.is_small:
         rows = rows.subset(np.arange(len(rows)), np.ones(len(rows)))  # a copy: X may change
-    settings = loss, penalty, lambda_, intercept, likelihood
-    return Fit(design, target, classes, *settings, rows.centre, solution, rows)
+    settings = loss, penalty, lambda_, bool(fit_intercept), likelihood
+    return Fit(design, labels.target_name(y), classes, *settings, rows.centre, solution, rows)
+
+
+def prepare(
+    X: Any, y: Any, sample_weight: Any, degree: int, intercept: bool
+) -> tuple[Design, Array, Rows]:
+    """The design, the two classes and the rows, for a table from `as_table`."""
+    if not isinstance(intercept, bool | np.bool_):
+        raise ValueError(f"fit_intercept must be True or False; got {intercept!r}.")
+    design = learn(X, checks.whole(degree, "degree", least=1))
+    classes, coded = labels.encode(y, len(X))
+    w = labels.weights(sample_weight, coded, labels.target_name(y))
+    terms = design.apply(X)
+    centre = _centre(terms, w, len(X))
+    return design, classes, Rows(terms, coded, w, centre if intercept else np.zeros(len(centre)))
 
 
 def _all_finite(terms: Columns) -> bool:
@@ -201,7 +208,7 @@ def _centre(terms: Columns, w: Array | None, m: int) -> Array:
 
 
 @contextlib.contextmanager
-def _quiet(rows: Rows) -> Any:
+def quietly(rows: Rows) -> Any:
     """A trial step may overflow; the line search sees that for itself."""
     tiny = len(rows) * rows.n < 20_000
     with np.errstate(all="ignore"), contextlib.nullcontext() if tiny else workers():

@@ -50,7 +50,9 @@ def minimise(
     def stop(reason: str, step: Array | float = 0.0) -> Result:
         return Result(reason, theta, value, gradient, root, step + 0 * theta, iteration)  # type: ignore[arg-type]
 
-    for iteration in range(1, steps + 1):
+    iteration = 0
+    while iteration < steps:
+        iteration += 1
         if root is None:
             (root, convex), age = objective.root(theta), 0
         whitened = gradient @ root

@@ -43,9 +43,8 @@ def solve(
     may_separate = not lambda_ and kind_of(loss).monotone
     objective = Objective(rows, kept, loss, penalty, lambda_)
     result, proved = _optimum(objective, sample, may_separate)
-    if not proved and may_separate:
-        if separated := _solve_separated(objective, result):
-            return separated
+    if may_separate and not proved and (separated := _solve_separated(objective, result)):
+        return separated
     result = _finished(objective, result)
     theta = result.theta
     cost = result.value + result.gradient @ result.step / 2

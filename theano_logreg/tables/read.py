@@ -25,8 +25,8 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a table separated by commas, semicolons, tabs or spaces.
 
-    A title, empty rows, a footer and an unnamed index column are left out. Without a header, the columns
-    are x1, x2, …, y. `na` is text that marks a missing value, beside blanks, NA and NaN.
+    A title, empty rows, a footer and an unnamed index column are left out. Without a header, the
+    columns are x1, x2, …, y. `na` is text that marks a missing value, beside blanks, NA and NaN.
     """
     return File.open(path, encoding, na).table().reset_index(drop=True)
 

@@ -1,0 +1,1 @@
+"""Tools for learning autodiff: compare, diagnose, draw, step through, derive and grade."""

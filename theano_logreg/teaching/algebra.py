@@ -1,0 +1,172 @@
+"""PyTensor's scalar graphs in SymPy, and simplification that is sure to end."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any
+
+import sympy
+from pytensor import grad
+from pytensor.graph import Constant
+from pytensor.graph.traversal import toposort
+
+from ..backend.formula import Y, Z
+from ..backend.rewrites import op_name
+from ..costs import Tensor
+
+z, y = sympy.symbols("z y", real=True)
+SYMBOLS = {Z: z, Y: y}
+sigma, softplus, Phi, phi = (sympy.Function(name) for name in ("sigma", "softplus", "Phi", "phi"))
+_NORMAL = {  # the normal distribution's own names for these
+    sympy.erf(z / sympy.sqrt(2)): 2 * Phi(z) - 1,
+    **{sympy.exp(-k * z**2 / 2): (sympy.sqrt(2 * sympy.pi) * phi(z)) ** k for k in (1, 2)},
+}
+
+
+def _indicator(relation: Any) -> Callable[..., Any]:
+    return lambda a, b: sympy.Piecewise((1, relation(a, b)), (0, True))
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "Add": sympy.Add,
+    "Mul": sympy.Mul,
+    "Sub": lambda a, b: a - b,
+    "TrueDiv": lambda a, b: a / b,
+    "Pow": lambda a, b: a**b,
+    "Neg": lambda a: -a,
+    "Sqr": lambda a: a**2,
+    "Reciprocal": lambda a: 1 / a,
+    "Second": lambda a, b: b,
+    "Cast": lambda a: a,
+    "Identity": lambda a: a,
+    "Sigmoid": sigma,
+    "Softplus": softplus,
+    "Log1p": lambda a: sympy.log(1 + a),
+    "Expm1": lambda a: sympy.exp(a) - 1,
+    "Log1mexp": lambda a: sympy.log(1 - sympy.exp(a)),
+    "Log2": lambda a: sympy.log(a, 2),
+    "Log10": lambda a: sympy.log(a, 10),
+    "Erfc": lambda a: 1 - sympy.erf(a),
+    "Abs": sympy.Abs,
+    "Maximum": sympy.Max,
+    "Minimum": sympy.Min,
+    "AND": sympy.Mul,
+    "OR": sympy.Max,
+    "Clip": lambda a, low, high: sympy.Min(sympy.Max(a, low), high),
+    "Switch": lambda test, a, b: sympy.Piecewise((a, sympy.Ne(test, 0)), (b, True)),
+    **{name.upper(): _indicator(getattr(sympy, name)) for name in ("Lt", "Gt", "Le", "Ge", "Eq")},
+    "NEQ": _indicator(sympy.Ne),
+}
+
+
+def apply(name: str, arguments: list[Any]) -> Any:
+    """An operation that SymPy does not know stays as a function of that name."""
+    plain = name.lower().replace("arc", "a")
+    return (_OPERATIONS.get(name) or getattr(sympy, plain, sympy.Function(plain)))(*arguments)
+
+
+def exact(value: float) -> Any:
+    """The fraction, or the root of one with or without π, that a float was meant to be."""
+    if math.isfinite(value) and 1e-4 < abs(value) < 1e4:
+        forms = [(1, 0), (2, 0), (1, 1), (1, -1), (2, 1), (2, -1)]
+        for power, pi in forms:
+            rest = abs(value) ** power / math.pi**pi
+            fraction = Fraction(rest).limit_denominator(1000)
+            if abs(fraction - rest) < 1e-14 * rest:
+                root = sympy.root(sympy.Rational(fraction) * sympy.pi**pi, power)
+                return root if value > 0 else -root
+    return sympy.Float(value, 15) if value else sympy.S.Zero
+
+
+def slope_of(graph: Tensor, variable: Tensor = Z) -> Tensor:
+    return grad(graph, variable, disconnected_inputs="ignore")
+
+
+def to_sympy(graph: Tensor, symbols: dict[Tensor, Any]) -> Any:
+    """`symbols` stand for the graph's inputs, or for any of its nodes."""
+    found = dict(symbols)
+
+    def of(v: Tensor) -> Any:
+        return exact(float(v.data)) if isinstance(v, Constant) else found[v]
+
+    for node in toposort([graph], blockers=list(symbols)):
+        if (out := node.outputs[0]) not in found:
+            found[out] = apply(op_name(out), [of(v) for v in node.inputs])
+    return of(graph)
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, which SymPy would sometimes swallow."""
+
+
+@contextlib.contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Leave the block quietly when time is up. Unlike a signal, this works in any thread."""
+    deadline, previous = time.perf_counter() + seconds, sys.getprofile()
+
+    def watch(frame: Any, event: str, _: Any) -> None:
+        if (
+            event == "call"
+            and time.perf_counter() > deadline
+            and "sympy" in frame.f_code.co_filename
+        ):
+            raise _OutOfTime
+
+    sys.setprofile(watch)
+    try:
+        yield
+    except (_OutOfTime, sympy.PolynomialError, RecursionError):
+        pass
+    finally:
+        sys.setprofile(previous)
+
+
+def in_exponentials(expression: Any) -> Any:
+    """The same, in functions that SymPy can evaluate."""
+    expression = expression.replace(Phi, lambda a: (1 + sympy.erf(a / sympy.sqrt(2))) / 2)
+    expression = expression.replace(
+        phi, lambda a: sympy.exp(-(a**2) / 2) / sympy.sqrt(2 * sympy.pi)
+    )
+    expression = expression.replace(sigma, lambda a: 1 / (1 + sympy.exp(-a)))
+    expression = expression.replace(softplus, lambda a: sympy.log(1 + sympy.exp(a)))
+    return expression.replace(sympy.tanh, lambda a: 2 / (1 + sympy.exp(-2 * a)) - 1)
+
+
+def tidy(expression: Any, seconds: float = 0.3) -> Any:
+    """The shortest of a few equal forms. SymPy's `simplify` can run for minutes."""
+    expression = expression.xreplace(_NORMAL) if expression.has(sympy.erf) else expression
+    h, forms = sigma(z), [expression]
+    with at_most(seconds):
+        with_h = expression.xreplace({sigma(-z): 1 - h, softplus(-z): softplus(z) - z})
+        odds = {sympy.exp(k * z): (h / (1 - h)) ** k for k in (-2, -1, 1, 2)}
+        for form in dict.fromkeys([with_h, with_h.xreplace(odds)]):
+            # With each function hidden behind a symbol, this is only the algebra of polynomials.
+            hidden = {f: sympy.Dummy() for f in sympy.ordered(form.atoms(sympy.Function))}
+            factored = sympy.factor(form.xreplace(hidden))
+            forms.append(factored.xreplace({symbol: f for f, symbol in hidden.items()}))
+    return _as_in_books(min(reversed(forms), key=lambda form: len(str(form))))
+
+
+def _as_in_books(product: Any) -> Any:
+    """(σ − y)·σ·(1 − σ), where SymPy prefers (y − σ)·σ·(σ − 1)."""
+    factors, sign = [], 1
+    for factor in sympy.Mul.make_args(product):
+        base, power = factor.as_base_exp()
+        if power.is_Integer and any(base in (p - 1, y - p) for p in (sigma(z), Phi(z))):
+            factor, sign = (-base) ** power, sign * (-1) ** power
+        factors.append(factor)
+    return sympy.Mul(sign, *factors)
+
+
+def is_zero(expression: Any, seconds: float) -> bool:
+    """True only with a proof: the expression cancels as a ratio of polynomials in its atoms."""
+    with at_most(seconds):
+        plain = in_exponentials(
+            expression.rewrite(sympy.cosh, sympy.exp).rewrite(sympy.sinh, sympy.exp)
+        )
+        flip = {sympy.log(1 + sympy.exp(-z)): sympy.log(1 + sympy.exp(z)) - z}
+        return bool(sympy.expand(sympy.numer(sympy.together(plain.xreplace(flip)))) == 0)
+    return False
