@@ -128,7 +128,7 @@ def step_through(
 def _evaluate(
     outputs: list[Tensor], given: dict[Tensor, Array], of: Iterable[Tensor]
 ) -> list[Array]:
-    """Values that belong to the nodes `of`. PyTensor makes a column of X @ theta; we show it flat."""
+    """Values for the nodes `of`. PyTensor makes a column of X @ theta; we show it flat."""
     pairs = zip(graphs.evaluate(outputs, given), of, strict=True)
     return [value[:, 0] if v.type.shape[1:] == (1,) else value for value, v in pairs]
 
