@@ -206,7 +206,7 @@ def plot_lambdas(
     if ax is None:
         import matplotlib.pyplot as plt
 
-        size = 3.6 * len(fits), 4
+        size = 4.2 * len(fits), 4.2
         ax = plt.subplots(1, len(fits), figsize=size, layout="constrained", squeeze=False)[1][0]
     for fit, one in zip(fits, np.ravel(ax), strict=True):
         plot_boundary(fit, table, y, one)
@@ -222,9 +222,10 @@ def plot_influence(fit: Any, X: Any, y: Any, ax: Any = None) -> Any:
     distance = influence(fit, X, y).distance
     ax = plot_boundary(fit, X, y, ax)
     top = np.argsort(distance)[-500:]
+    top = top[distance[top] > 0.05 * distance.max()]  # smaller rings would only blur the markers
     where = np.column_stack([data.X, data.y])[top, :2].T
     area = 700 * distance[top] / distance.max()
-    ax.scatter(*where, s=area, facecolors="none", edgecolors="#d55e00", linewidths=1.3, zorder=3)
+    ax.scatter(*where, s=area, facecolors="none", edgecolors="#d55e00", linewidths=1.3)
     ring = {"markerfacecolor": "none", "markeredgecolor": "#d55e00", "markersize": 10}
     ax.plot([], [], "o", label="influence (area)", **ring)
     legend(ax)

@@ -18,11 +18,6 @@ class Problem(NamedTuple):
     y: Array
     lambda_: float
 
-    def __str__(self) -> str:
-        theta, X, y = map(numbers, self[:3])
-        size = f" ({len(self.X)} × {len(self.theta)})" if self.X.size > 16 else ""
-        return f"theta = {theta}, X = {X}{size}, y = {y}, lambda_ = {self.lambda_:g}"
-
 
 class Fault(ValueError):
     """A learner's function gave no usable answer. The message is for the learner."""
@@ -38,7 +33,7 @@ class Answer:
         every = list(inspect.signature(function).parameters.values())
         given = [p for p in every if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         names = [p.name.lower() for p in given]
-        if not given and every:  # (*arguments), as a decorator may leave it
+        if len(names) < 3 and any(p.kind == p.VAR_POSITIONAL for p in every):  # SciPy's style
             names = ["theta", "x", "y"]
         if len(names) < 3:
             raise TypeError(
@@ -46,14 +41,14 @@ class Answer:
                 f"it takes ({', '.join(p.name for p in given)})."
             )
         x, y = (
-            next((i for i, name in enumerate(names[:3]) if name.split("_")[0] == c), None)
-            for c in "xy"
+            next((i for i, name in enumerate(names[:3]) if name.split("_")[0] in words), None)
+            for words in (("x", "features", "inputs", "data"), ("y", "labels", "targets"))
         )
         self.roles = ["theta", "X", "y"]
-        if x is not None and y is not None and x != y:
+        if x is not None and y is not None:
             self.roles = ["X" if i == x else "y" if i == y else "theta" for i in range(3)]
-        if self.roles[2] == "theta" and names[3:] and names[3].split("_")[0] in ("b", "bias"):
-            self.roles[2:] = ["w", "b"]
+        if names[3:] and names[3].split("_")[0] in ("b", "bias", "intercept"):
+            self.roles = ["w" if role == "theta" else role for role in self.roles] + ["b"]
         self.keywords: dict[str, str] = {}
         self.lambda_is_optional = False
         rest = [*given[len(self.roles) :], *(p for p in every if p.kind == p.KEYWORD_ONLY)]
@@ -71,15 +66,25 @@ class Answer:
     def takes_lambda(self) -> bool:
         return "lambda_" in (*self.roles, *self.keywords.values())
 
+    def _arrays(self, problem: Problem) -> dict[str, Array]:
+        theta, X, y, _ = problem
+        if "b" in self.roles:
+            return {"X": X[:, 1:], "y": y, "w": theta[1:]}
+        return {"theta": theta, "X": X, "y": y}
+
+    def show(self, problem: Problem) -> str:
+        """The problem in the learner's own form, to be pasted."""
+        parts = {name: numbers(value) for name, value in self._arrays(problem).items()}
+        if "b" in self.roles:
+            parts["b"] = numbers(problem.theta[0])
+        if self.takes_lambda:
+            parts["lambda_"] = numbers(problem.lambda_)
+        size = f" ({len(problem.y)} rows)" * (problem.X.size > 16)
+        return ", ".join(f"{name} = {text}" for name, text in parts.items()) + size
+
     def call(self, problem: Problem) -> Any:
         """Run it on copies, and note which of them it changes."""
-        theta, X, y, lambda_ = problem
-        originals = {
-            "theta": theta,
-            "X": X[:, 1:] if "b" in self.roles else X,
-            "y": y,
-            "w": theta[1:],
-        }
+        (theta, _, y, lambda_), originals = problem, self._arrays(problem)
         copies = {name: value.copy() for name, value in originals.items()}
         values = copies | {"b": theta.item(0), "lambda_": lambda_, "m": len(y)}
         keywords = {name: values[role] for name, role in self.keywords.items()}
@@ -120,7 +125,7 @@ class Answer:
             (m, n): "That is one gradient for each row: sum over the rows, and divide by m.",
             (m,): "That is one value for each row: multiply by Xᵀ, or sum over axis 0, not 1.",
             (): "That is one number: sum over the rows only (axis=0), not over everything.",
-            (n - 1,): "One entry is missing, probably the intercept's.",
+            (n - 1,): "One entry is missing: is it the intercept's?",
             (n + 1,): "That is one too many: X has its column of ones already.",
         }.get(values.squeeze().shape, "")
         if values.shape == (n, m):
@@ -155,8 +160,11 @@ def explain_exception(error: Exception) -> str:
     text, hint = " ".join(str(error).split())[:160].rstrip("."), ""
     if any(word in text for word in ("broadcast", "mismatch", "not aligned")):
         hint = (
-            " X is (m, n), theta is (n,) and y is (m,): check transposes, slices, and * against @."
+            " X is (m, n) with its ones already, theta is (n,) and y is (m,): check transposes, "
+            "slices, and * against @."
         )
+    elif "converted to Python scalars" in text:
+        hint = " The math module takes one number at a time: for arrays, use np.exp and np.log."
     elif isinstance(error, IndexError):
         hint = " Check the loop's range and the order of indices: y and theta are flat arrays."
     return f"Your function raises {type(error).__name__}{where}: {text}.{hint}"

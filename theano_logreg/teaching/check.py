@@ -2,21 +2,20 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..backend.descent import value_and_gradient
-from ..backend.tracing import loss_formula, penalty_formula
 from ..checks import Array
 from ..model import Model
 from .answers import Answer, Fault, Problem
 from .by_hand import finite_differences
 from .display import bullets, html, numbers
 from .mistakes import explain
+from .probes import Judge, Probe, make_probes, random_problem, small_problems
 
 
 @dataclass(repr=False)
@@ -44,85 +43,6 @@ class Report:
         return html(f"<p><b>{self._headline()}</b></p>", bullets(self.mistakes), notes)
 
 
-class Probe(NamedTuple):
-    problem: Problem
-    tries: str = ""  # what it shows if the ordinary probes pass and this one does not
-    may_overflow: bool = False
-
-
-def random_problem(rng: Any, m: int, n: int, lambda_: float, x: float = 1, t: float = 1) -> Problem:
-    X = np.column_stack([np.ones(m), x * rng.uniform(-1.5, 1.5, (m, n - 1))])
-    theta = t * rng.uniform(0.2, 0.9, n) * rng.choice([-1, 1], n) * min(1, 2 / n**0.5)
-    theta[1:] /= x
-    return Problem(theta, X, rng.permutation(np.arange(m) < 0.4 * m + 0.1) * 1.0, lambda_)
-
-
-def _probes(rng: Any, with_lambda: bool) -> list[Probe]:
-    def problem(m: int, n: int, lambda_: float, **scales: float) -> Problem:
-        return random_problem(rng, m, n, lambda_ * with_lambda, **scales)
-
-    sizes = [(7, 4, 0.0), (9, 3, 1.7), (5, 8, 0.6), (4, 4, 2.3), (2, 2, 3.5), (13, 6, 0.02)]
-    few, many = problem(6, 3, 1.0), "It is right on small inputs, but wrong with many"
-    probes = [Probe(problem(*size)) for size in sizes] + [
-        Probe(problem(150, 3, 1.3), f"{many} rows: are some dropped, by a fixed count or a batch?"),
-        Probe(
-            problem(2100, 2, 1.3), f"{many} rows: are some dropped, by a fixed count or a batch?"
-        ),
-        Probe(problem(6, 70, 1.3), f"{many} columns: is their number fixed somewhere?"),
-        Probe(few._replace(theta=0 * few.theta), "It is wrong at θ = 0, where a descent starts."),
-        *(
-            Probe(few._replace(y=0 * few.y + y), "It is wrong when all the labels are the same.")
-            for y in (0, 1)
-        ),
-        Probe(
-            Problem(few.theta, few.X.round()[[0, 0, 1, 2, 2]], few.y[[0, 0, 1, 2, 2]], few.lambda_),
-            "It is wrong when rows repeat or hold zeros.",
-        ),
-        Probe(problem(6, 3, 0.0, x=1e-4), "It is wrong when it is tiny: is it rounded or cut off?"),
-    ]
-    clipped = "It is right on small values, but wrong on large {}: is something clipped?"
-    probes += [Probe(problem(6, 3, 1.0, x=x), clipped.format("features")) for x in (80, 1e5)]
-    probes += [Probe(problem(6, 3, big), clipped.format("values of λ")) for big in (100.0, 1e5)]
-    for z in (5, 12, 20, 34, 80, 600, 3000):
-        X = np.column_stack([np.ones(5), rng.uniform(0.8, 1, 5) * [1, 1, -1, -1, -1]])
-        text = (
-            f"It is right at small scores, but wrong at large ones, near ±{z}: is the score, the "
-            "sigmoid or θ clipped, or a small number added to a denominator?"
-        )
-        for y in ([1, 0, 0, 1, 0], [1, 1, 0, 0, 0]):
-            far = Problem(np.array([0.3, z]), X, np.array(y, float), 0.01 * with_lambda / z)
-            probes.append(Probe(far, text, may_overflow=z > 12))
-    return probes
-
-
-class _Judge:
-    """The right answers, from the model's own graph."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, self.tolerance = model, 5e-6  # float32 needs that much
-        self.loss, self.penalty = loss_formula(model.loss), penalty_formula(model.penalty)
-
-    def expected(self, problem: Problem) -> tuple[float, Array]:
-        return value_and_gradient(self.loss, self.penalty, *problem, self.model.intercept)
-
-    @np.errstate(all="ignore")
-    def error(self, gradient: Array, problem: Problem) -> float:
-        right = self.expected(problem)[1]
-        size = np.abs(right) + np.abs(problem.X).mean(axis=0)  # that of the numbers summed
-        return float(np.max(np.abs(gradient - right) / np.where(size > 0, size, 1)))
-
-    def passes(self, answer: Answer, probe: Probe) -> bool:
-        """A naive sigmoid may overflow at large scores, and still be the right formula."""
-        try:
-            error = self.error(answer.gradient(probe.problem), probe.problem)
-        except Fault as fault:
-            return probe.may_overflow and isinstance(fault.__cause__, ArithmeticError | ValueError)
-        return error <= self.tolerance or (probe.may_overflow and not np.isfinite(error))
-
-    def cost_passes(self, answer: Answer, problem: Problem) -> bool:
-        return bool(np.isclose(answer.cost(problem), self.expected(problem)[0], 2e-5, 1e-7))
-
-
 def check_gradient(
     gradient: Callable[..., Any],
     cost: Callable[..., Any] | None = None,
@@ -147,7 +67,7 @@ def check(
     with_lambda: bool | None = None,
 ) -> Report:
     """`with_lambda` says whether the answers must be regularised; by default, they tell."""
-    rng, judge, report = np.random.default_rng(seed), _Judge(model or Model()), Report()
+    rng, judge, report = np.random.default_rng(seed), Judge(model or Model()), Report()
     some = random_problem(rng, 7, 4, 1.0)
     with contextlib.suppress(Fault):  # the probes will meet it again
         if gradient and with_lambda is None:
@@ -158,7 +78,7 @@ def check(
                 ).any()
         if gradient and not cost and gradient.cost_and_gradient(some)[0] is not None:
             cost = gradient
-    probes = _probes(rng, bool(with_lambda))
+    probes = make_probes(rng, bool(with_lambda))
     if gradient:
         _check_gradient(gradient, probes, judge, report)
     if cost:
@@ -180,32 +100,31 @@ def check(
     return report
 
 
-def _check_gradient(answer: Answer, probes: list[Probe], judge: _Judge, report: Report) -> None:
+def _check_gradient(answer: Answer, probes: list[Probe], judge: Judge, report: Report) -> None:
     first = probes[1].problem
     with contextlib.suppress(Fault):
         if judge.error(answer.gradient(first), first) < 1e-12:
             judge.tolerance = 1e-7  # float64 throughout; a guard such as h + 1e-8 may still pass
-    failed = [probe for probe in probes if not judge.passes(answer, probe)]
-    if not failed:
+    passed = [judge.passes(answer, probe) for probe in probes]
+    if all(passed):
+        if judge.overflows:
+            report.notes.append(
+                f"The formula is right, but it overflows at scores near ±{judge.overflows}."
+            )
         return
-    report.ok = False
+    report.ok, failed = False, probes[passed.index(False)]
     try:
-        mistakes = _plain_faults(answer, failed[0].problem, judge)
-        if not mistakes:
-            with_lambda = any(probe.problem.lambda_ for probe in probes)
-            mistakes, unexplained = explain(answer.gradient, judge.model, with_lambda)
-            if unexplained and (whole := _whole_faults(answer, probes[:6], judge)):
-                mistakes = whole
-            elif unexplained:
-                also = "also " * bool(mistakes)
-                report.notes.append(
-                    f"Something that I cannot name is {also}wrong in {' and '.join(unexplained)}."
-                )
-            elif not mistakes and failed[0].tries:
-                mistakes = [failed[0].tries]
-        report.mistakes += mistakes
+        report.mistakes += _plain_faults(answer, failed.problem) or _name(
+            answer, probes, failed, judge, report
+        )
     except Fault as fault:
         report.mistakes.append(str(fault))
+        works = [p.problem.X.shape for p in itertools.compress(probes, passed) if not p.may_overflow]
+        if works and len({n for _, n in works}) == 1:
+            report.mistakes = [f"It works only for {works[0][1]} parameters: a size is hard-coded."]
+            report.notes.append(str(fault))
+        elif works and all(m > n for m, n in works):
+            report.mistakes.append("It works only if X has more rows than columns.")
         column = first._replace(theta=first.theta[:, None], y=first.y[:, None])
         for problem in (column._replace(theta=first.theta), column):
             with contextlib.suppress(Fault):
@@ -213,9 +132,9 @@ def _check_gradient(answer: Answer, probes: list[Probe], judge: _Judge, report: 
                     report.notes.append("It is right if given columns, but y and theta are flat.")
                     break
 
-    small = (p for p in _small_problems(failed[0].problem) if not judge.passes(answer, Probe(p)))
-    report.example = example = next(small, failed[0].problem)
-    report.notes.append(f"Smallest input that shows it: {example}")
+    small = (p for p in small_problems(failed.problem) if not judge.passes(answer, Probe(p)))
+    report.example = example = next(small, failed.problem)
+    report.notes.append(f"Smallest input that shows it: {answer.show(example)}")
     with contextlib.suppress(Fault):
         yours, right = answer.gradient(example), judge.expected(example)[1]
         digits = 4 if numbers(yours) != numbers(right) else 9
@@ -224,7 +143,32 @@ def _check_gradient(answer: Answer, probes: list[Probe], judge: _Judge, report: 
         )
 
 
-def _plain_faults(answer: Answer, problem: Problem, judge: _Judge) -> list[str]:
+def _name(
+    answer: Answer, probes: list[Probe], failed: Probe, judge: Judge, report: Report
+) -> list[str]:
+    if not failed.tries and (whole := _whole_faults(answer, probes[:6], judge)):
+        return whole
+    with_lambda = any(probe.problem.lambda_ for probe in probes)
+    mistakes, unexplained = explain(answer.gradient, judge.model, with_lambda)
+    if failed.tries:
+        return mistakes or [failed.tries]
+    yours, right = answer.gradient(probes[0].problem), judge.expected(probes[0].problem)[1]
+    if (
+        "the data term" in unexplained
+        and yours.any()
+        and np.allclose(yours * right[0], right * yours[0])
+    ):
+        return [
+            "The direction is right, but the length is off by a factor that depends on the data: "
+            "divide by m, not by a norm or a count of labels."
+        ]
+    if unexplained:
+        where = f"{'also ' * bool(mistakes)}wrong in {' and '.join(unexplained)}"
+        report.notes.append(f"Something that I cannot name is {where}.")
+    return mistakes
+
+
+def _plain_faults(answer: Answer, problem: Problem) -> list[str]:
     """Faults that would make nonsense of any probing."""
     once, twice = answer.gradient(problem), answer.gradient(problem)
     if not np.isfinite(once).all():
@@ -237,14 +181,17 @@ def _plain_faults(answer: Answer, problem: Problem, judge: _Judge) -> list[str]:
     return []
 
 
-def _whole_faults(answer: Answer, probes: list[Probe], judge: _Judge) -> list[str]:
+def _whole_faults(answer: Answer, probes: list[Probe], judge: Judge) -> list[str]:
     """Faults made on the finished gradient, which no sum over rows can reproduce."""
     pairs = [(answer.gradient(p.problem), judge.expected(p.problem)[1]) for p in probes]
     yours, right = map(np.concatenate, zip(*pairs, strict=True))
+    if not yours.any():
+        return ["The gradient is all zeros: is it an integer array, or is there a // for a /?"]
     for digits in range(7):
         if (
             np.allclose(yours, yours.round(digits), 0, 1e-12)
-            and abs(yours - right).max() < 0.1**digits
+            and abs(yours - right).max() < (0.1**digits if digits else 2)
+            and (yours != np.sign(right)).any()
         ):
             how = f"rounded to {digits} decimals" if digits else "stored in an integer array"
             return [f"The gradient is {how}, which loses its value: keep it in floats, unrounded."]
@@ -256,32 +203,14 @@ def _whole_faults(answer: Answer, probes: list[Probe], judge: _Judge) -> list[st
             -abs(yours).max(), abs(yours).max()
         ),
     }
-    found = [text for text, values in finishes.items() if np.allclose(yours, values)]
-    if not found and all(
-        np.allclose(a * np.linalg.norm(b), b * np.linalg.norm(a)) for a, b in pairs[:1]
-    ):
-        found = [
-            "The direction is right, but the length is off by a factor that depends on the data: "
-            "divide by m, not by a norm or a count of labels."
-        ]
-    return found[:1]
-
-
-def _small_problems(failing: Problem) -> Iterator[Problem]:
-    """Round numbers first; then the failing probe's first rows."""
-    X = np.array([[1.0, 2, -1], [1, -1, 3], [1, 3, 1]])
-    theta, strengths = np.array([0.5, -1, 0.25]), (0.0, 2.0) if failing.lambda_ else (0.0,)
-    for m, n, lambda_, y in itertools.product((1, 2, 3), (2, 3), strengths, ([1, 0, 1], [0, 1, 1])):
-        yield Problem(theta[:n], X[:m, :n], np.array(y[:m], float), lambda_)
-    for m in range(1, min(len(failing.y), 150)):
-        yield failing._replace(X=failing.X[:m], y=failing.y[:m])
+    return [text for text, values in finishes.items() if np.allclose(yours, values)][:1]
 
 
 def _check_cost(
     cost: Answer,
     gradient: Answer | None,
     problems: list[Problem],
-    judge: _Judge,
+    judge: Judge,
     report: Report,
     whose: str,
 ) -> None:
@@ -312,10 +241,10 @@ def _check_cost(
         report.mistakes += [f"In your cost, judging by its slope: {text}" for text in mistakes]
     report.ok = False
     example = next(
-        (p for p in _small_problems(wrong[-1]) if not judge.cost_passes(cost, p)), wrong[0]
+        (p for p in small_problems(wrong[-1]) if not judge.cost_passes(cost, p)), wrong[0]
     )
     report.example = report.example or example
     report.notes.append(
-        f"At {example}, your cost is {cost.cost(example):.6g}; it should be "
+        f"At {cost.show(example)}, your cost is {cost.cost(example):.6g}; it should be "
         f"{judge.expected(example)[0]:.6g}."
     )

@@ -23,8 +23,10 @@ def bullets(items: list[str], tag: str = "ul") -> str:
 
 
 def table(header: list[str], rows: list[list[str]], bold: int | None = None) -> str:
+    style = "text-align:left;padding:0.2em 0.5em"
+
     def line(cells: list[str], tag: str) -> str:
-        inner = "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells)
+        inner = "".join(f'<{tag} style="{style}">{escape(c)}</{tag}>' for c in cells)
         return f"<tr>{inner}</tr>"
 
     body = "".join(line(row, "th" if i == bold else "td") for i, row in enumerate(rows))

@@ -12,8 +12,9 @@ import pytensor.tensor as pt
 from ..backend.modes import INTERPRETED
 from . import by_hand, display
 from .answers import Answer, Fault, explain_exception
-from .check import check, random_problem
+from .check import check
 from .display import numbers
+from .probes import random_problem
 
 Function = Callable[..., Any]
 

@@ -57,9 +57,9 @@ def is_size(v: Tensor) -> bool:
     """Whether v is the length of an axis, such as m."""
     if op_name(v) == "Cast":
         return bool(v.name) and is_size(v.owner.inputs[0])
-    return op_name(v) == "Shape_i" or (
-        op_name(v) == "Subtensor" and op_name(v.owner.inputs[0]) == "Shape"
-    )
+    if op_name(v) == "Subtensor":
+        return op_name(core(v.owner.inputs[0])) == "Shape"
+    return op_name(v) == "Shape_i"
 
 
 def literal(v: Tensor) -> str | None:
@@ -72,7 +72,9 @@ def literal(v: Tensor) -> str | None:
             return dimensions(of)[v.owner.op.i]
         axis = core(v.owner.inputs[-1])
         return (
-            dimensions(of.owner.inputs[0])[int(axis.data)] if isinstance(axis, Constant) else "size"
+            dimensions(core(of).owner.inputs[0])[int(axis.data)]
+            if isinstance(axis, Constant)
+            else "size"
         )
     if v.owner and isinstance(v.owner.op, Elemwise):
         parts = [core(u) for u in v.owner.inputs]

@@ -1,7 +1,7 @@
 """The parts of a gradient, and what a learner may have put in the place of each.
 
 The data term is Σᵢ weightᵢ · ERROR(HYPOTHESIS(SCORE), y)ᵢ · COLUMNᵢⱼ. Signs, factors, row weights
-and slices are not listed: `mistakes.py` measures those. Every array here has a leading axis of
+and slices are not listed: `findings.py` measures those. Every array here has a leading axis of
 probes, so X is (probes, m, n), t is (probes, 1, n), and z, h and y are (probes, m, 1).
 """
 
@@ -119,6 +119,12 @@ ERRORS: Slips = {
     "The sigmoid is misplaced: you have σ(z − y), not σ(z) − y.": lambda z, h, y: sigmoid(z - y),
     "The sigmoid is applied to the labels too.": lambda z, h, y: h - sigmoid(y),
     "The labels are added, with the wrong sign: the error is h − y.": lambda z, h, y: h + y,
+    "The labels' half, Xᵀy, is not divided by m: bracket (h − y) before dividing.": (
+        lambda z, h, y: h - y * y.shape[1]
+    ),
+    "The predictions' half, Xᵀh, is not divided by m: bracket (h − y) before dividing.": (
+        lambda z, h, y: h * y.shape[1] - y
+    ),
     "The labels are never subtracted: the error is h − y, not h.": lambda z, h, y: h,
     "The prediction is missing: the error is h − y, not y.": lambda z, h, y: -y,
     "The labels multiply h: the error is h − y.": lambda z, h, y: h * y,
@@ -211,7 +217,7 @@ PENALTIES: Slips = {
     "The penalty's gradient uses |θ|: it should keep θ's sign.": np.abs,
     "The penalty's gradient uses θ³.": lambda t: t**3,
     "The penalty's gradient is a constant: λ/m is not multiplied by θ.": np.ones_like,
-    "The penalty's gradient is summed over θ: each entry needs only its own θⱼ.": (
+    "The penalty sums θ first: each entry needs only its own θⱼ (square, then sum).": (
         lambda t: _total(t[:, 1:], 1) + 0 * t
     ),
     "The penalty's gradient is summed over all of θ: each entry needs only its own θⱼ.": (

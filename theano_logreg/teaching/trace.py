@@ -54,11 +54,11 @@ class Trace:
         ]
         table = display.table(["node", *columns], rows, bold=list(self.names).index(step.node))
         picture = draw.svg(self.names, list(self.names)[-1:], "TB", step.node)
-        picture = picture.replace("<svg", '<svg style="max-width:45%;height:auto"', 1)
+        picture = picture.replace("<svg", '<svg style="flex:0 1 36%;min-width:0;height:auto"', 1)
         return display.html(
             f'<p style="min-height:3.2em;line-height:1.5"><b>{escape(step.text)}</b></p>',
             '<div class="jp-RenderedHTMLCommon" style="display:flex;gap:1em;align-items:start">',
-            f"{picture}{table}</div>",
+            f'{picture}<div style="flex:1">{table}</div></div>',
         )
 
     def widget(self) -> Any:
