@@ -119,7 +119,9 @@ def _check_gradient(answer: Answer, probes: list[Probe], judge: Judge, report: R
         )
     except Fault as fault:
         report.mistakes.append(str(fault))
-        works = [p.problem.X.shape for p in itertools.compress(probes, passed) if not p.may_overflow]
+        works = [
+            p.problem.X.shape for p in itertools.compress(probes, passed) if not p.may_overflow
+        ]
         if works and len({n for _, n in works}) == 1:
             report.mistakes = [f"It works only for {works[0][1]} parameters: a size is hard-coded."]
             report.notes.append(str(fault))

@@ -1,0 +1,197 @@
+"""Right and wrong answers for `check_gradient` and the grader."""
+
+import math
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from theano_logreg.by_hand import cost, gradient
+
+import theano_logreg as tl
+
+
+def s(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def data(t, X, y):
+    return X.T @ (s(X @ t) - y) / len(y)
+
+
+def w(t):
+    return np.r_[0, t[1:]]
+
+
+def loops(theta, X, y, lambda_):
+    total = [0.0] * len(theta)
+    for row, label in zip(X, y, strict=True):
+        h = 1 / (1 + math.exp(-sum(a * b for a, b in zip(row, theta, strict=True))))
+        for j, x in enumerate(row):
+            total[j] += (h - label) * x
+    return [(g + (lambda_ * theta[j] if j else 0)) / len(y) for j, g in enumerate(total)]
+
+
+def edition_2022(X, y, w, b, lambda_=1):
+    error = s(X @ w + b) - y
+    return error.mean(), (X.T @ error + lambda_ * w) / len(y)
+
+
+def chain_rule(t, X, y):
+    h = s(X @ t)
+    return X.T @ ((-y / h + (1 - y) / (1 - h)) * h * (1 - h)) / len(y)
+
+
+def modifies(theta, X, y, lambda_):
+    g = data(theta, X, y)
+    theta[0] = 0
+    return g + lambda_ * theta / len(y)
+
+
+RIGHT = [
+    gradient,
+    data,
+    loops,
+    chain_rule,
+    edition_2022,
+    lambda X, y, w, b, lambda_=None: edition_2022(X, y, w, b, 0),
+    lambda X, y, theta: data(theta, X, y)[:, None],
+    lambda t, X, y: data(*(a.astype("float32") for a in (t, X, y))),
+    lambda t, X, y: X.T @ (np.tanh(X @ t / 2) + 1 - 2 * y) / (2 * len(y)),
+    lambda t, X, y: X.T @ (s(np.clip(X @ t, -500, 500)) - y) / len(y),
+    lambda t, X, y, k: (cost(t, X, y, k), gradient(t, X, y, k)),
+]
+
+
+@pytest.mark.parametrize("answer", RIGHT)
+@pytest.mark.parametrize("seed", range(3))
+def test_right_answers_pass(answer, seed):
+    report = tl.check_gradient(answer, seed=seed)
+    assert report.ok and report.mistakes == []
+
+
+WRONG = {
+    "data term has the wrong sign": lambda t, X, y: -data(t, X, y),
+    "data term is m times too large: divide by m": lambda t, X, y: data(t, X, y) * len(y),
+    "factor of 0.037": lambda t, X, y: 0.037 * data(t, X, y),
+    "log10": lambda t, X, y: data(t, X, y) / np.log(10),
+    "fixed number 118": lambda t, X, y: data(t, X, y) * len(y) / 118,
+    "whole gradient": lambda t, X, y, k: 3 * gradient(t, X, y, k),
+    "penalty term has the wrong sign": lambda t, X, y, k: gradient(t, X, y, -k),
+    "penalty term is 2 times too large": lambda t, X, y, k: gradient(t, X, y, 2 * k),
+    "includes the intercept": lambda t, X, y, k: data(t, X, y) + k * t / len(y),
+    "intercept alone": lambda t, X, y, k: data(t, X, y) + k * (t - w(t)) / len(y),
+    "skips θ[1]": lambda t, X, y, k: data(t, X, y) + k * np.r_[0, 0, t[2:]] / len(y),
+    "skips the last": lambda t, X, y, k: data(t, X, y) + k * np.r_[0, t[1:-1], 0] / len(y),
+    "L1": lambda t, X, y, k: data(t, X, y) + k * np.sign(w(t)) / len(y),
+    "penalty is missing": lambda t, X, y, k: data(t, X, y),
+    "squared error": lambda t, X, y: X.T @ ((s(X @ t) - y) * s(X @ t) * s(-X @ t)) / len(y),
+    "sigmoid is missing": lambda t, X, y: X.T @ (X @ t - y) / len(y),
+    "sigmoid is misplaced": lambda t, X, y: X.T @ (s(X) @ t - y) / len(y),
+    "−1 and +1": lambda t, X, y: data(t, X, 2 * y - 1),
+    "first row is dropped": lambda t, X, y: X[1:].T @ (s(X @ t) - y)[1:] / len(y),
+    "overwritten": lambda t, X, y: X[-1] * (s(X[-1] @ t) - y[-1]) / len(y),
+    "updated θ, after a step at rate 0.1": lambda t, X, y, k: t - 0.1 * gradient(t, X, y, k),
+    "(m, 1) broadcasting": lambda t, X, y: X.T @ (s(X @ t)[:, None] - y) / len(y),
+    "m × m table": lambda t, X, y: X.T @ (s(X @ t)[:, None] - y).mean(axis=1) / len(y),
+    "modifies its argument theta": modifies,
+    "raises NameError": lambda t, X, y: eval("sigmoid(t)"),
+    "returns None": lambda t, X, y: None,
+    "hard-coded": lambda t, X, y: data(t.reshape(3), X, y),
+    "large ones": lambda t, X, y: X.T @ (s(np.clip(X @ t, -13, 13)) - y) / len(y),
+    "many rows": lambda t, X, y: data(t, X[:1000], y[:1000]),
+    "rounded to 5": lambda t, X, y: data(t, X, y).round(5),
+    "(dj_db, dj_dw)": lambda X, y, w, b: edition_2022(X, y, w, b, 0)[::-1],
+}
+
+
+@pytest.mark.parametrize("words", WRONG)
+def test_each_mistake_gets_one_sentence(words):
+    report = tl.check_gradient(WRONG[words])
+    assert not report.ok and len(report.mistakes) == 1 and words in report.mistakes[0]
+
+
+def test_several_at_once_with_the_smallest_input():
+    report = tl.check_gradient(lambda t, X, y, k: X.T @ (y - X @ t) + k * t / len(y))
+    expected = ["sigmoid is missing", "wrong sign", "m times too large", "includes the intercept"]
+    assert all(words in text for words, text in zip(expected, report.mistakes, strict=True))
+    assert report.example.X.shape == (1, 2)
+
+
+def test_what_it_cannot_explain_it_does_not():
+    report = tl.check_gradient(lambda t, X, y: np.sin(3 * data(t, X, y)))
+    assert not report.ok and report.mistakes == [] and "cannot explain" in repr(report)
+
+
+def test_a_mismatch_is_told_from_the_wrong_cost():
+    mismatch = tl.check_gradient(
+        lambda t, X, y: 2 * data(t, X, y), lambda t, X, y: np.mean((s(X @ t) - y) ** 2)
+    )
+    assert "does not match your cost" in mismatch.mistakes[0] and "squared error" in repr(mismatch)
+    matched = tl.check_gradient(
+        WRONG["intercept alone"], lambda t, X, y, k: cost(t, X, y) + k * t[0] ** 2 / (2 * len(y))
+    )
+    assert "matches your cost, but this is not the course's" in matched.mistakes[0]
+    assert not tl.check_gradient(gradient, lambda t, X, y, k: cost(t, X, y, k) + 1).ok
+
+
+def test_another_model():
+    model = tl.Model(tl.squared_error, penalty=lambda v: pt.sum(v**4))
+
+    def right(t, X, y, k):
+        return 2 * WRONG["squared error"](t, X, y) + 4 * k * w(t) ** 3 / len(y)
+
+    assert tl.check_gradient(right, model=model).ok
+    first, second = tl.check_gradient(gradient, model=model).mistakes
+    assert "cross-entropy" in first and "L2 penalty" in second
+
+
+def update(rate_of, with_updates=True):
+    def compile_update(theta, mode):
+        X, y, rate = pt.dmatrix(), pt.dvector(), pt.dscalar()
+        J = tl.cross_entropy(X @ theta, y).mean()
+        updates = [(theta, theta - rate_of(rate) * pytensor.grad(J, theta))] * with_updates
+        return pytensor.function(
+            [X, y, rate], J, updates=updates, mode=mode, on_unused_input="ignore"
+        )
+
+    return compile_update
+
+
+@pytest.mark.parametrize(
+    "part, answer, words",
+    [
+        ("sigmoid", lambda z: s(-z), "wrong sign"),
+        ("sigmoid", lambda z: 0.5, "should be"),
+        ("cost", lambda t, X, y: 0.693147, "should be"),
+        ("cost", lambda t, X, y: cost(t, X, y) * len(y), "divide by m"),
+        ("gradient", lambda t, X, y: [-0.1, -12.009217, -11.262842], "wrong shape"),
+        ("predict", lambda t, X: X @ t >= 0.5, "threshold is for the probability"),
+        ("regularised_cost", lambda t, X, y: cost(t, X, y), "penalty is missing"),
+        ("regularised_gradient", WRONG["includes the intercept"], "includes the intercept"),
+        ("symbolic_cost", lambda t, X, y, k: 0.69, "PyTensor expression"),
+        ("symbolic_cost", lambda t, X, y, k: tl.cross_entropy(X @ t, y).mean(), "is missing"),
+        ("compile_update", update(lambda rate: 0.01), "frozen"),
+        ("compile_update", update(lambda rate: -rate), "wrong sign"),
+        ("compile_update", update(lambda rate: rate, False), "updates="),
+        ("backward_rule", lambda t, X, bar: X.T @ bar, "sigmoid's local derivative"),
+        ("hessian_vector_product", lambda J, t, v: pytensor.grad(J, t) * v, "once more"),
+        ("gradient", None, "Not answered"),
+    ],
+)
+def test_wrong_answers_earn_feedback_and_no_points(part, answer, words):
+    result = tl.grade(**{part: answer})
+    assert result.score == 0 and words in result.parts[part].feedback
+
+
+def test_the_courses_parts_make_a_hundred():
+    result = tl.grade(
+        sigmoid=s,
+        cost=cost,
+        gradient=data,
+        predict=lambda t, X: X @ t >= 0,
+        regularised_cost=cost,
+        regularised_gradient=loops,
+    )
+    assert [mark.points for mark in result.parts.values()] == [5, 30, 30, 5, 15, 15]
+    assert result.score == 100 and type(result.score) is int

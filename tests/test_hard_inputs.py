@@ -1,0 +1,190 @@
+"""Small inputs that break other tools, and hard problems against a 60-digit solver."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import is_separated, true_probabilities
+from scipy.special import expit
+from sklearn.datasets import load_breast_cancer
+
+import theano_logreg as tl
+from theano_logreg import LogisticRegression
+
+X = np.repeat([0.0, 1.0], 4)[:, None]
+Y = np.array([0, 0, 0, 1, 0, 1, 1, 1])
+P, LN3 = np.repeat([0.25, 0.75], 4), np.log(3)
+
+
+def theta(fit):
+    return np.append(fit.intercept_, fit.coef_)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [Y, Y.astype("uint8"), Y.astype(bool), Y + 1, 2 * Y - 1, Y + 0.5, np.array(["no", "yes"])[Y]],
+)
+def test_any_two_labels(y):
+    fit = LogisticRegression().fit(X, y)
+    summary = fit.summary()
+    assert_allclose([*theta(fit), fit.cost_], [-LN3, 2 * LN3, 0.562335], atol=1e-6)
+    assert_allclose(summary.table["std_err"], [1.154701, 1.632993], atol=1e-6)
+    assert f"y = {y[3]}," in repr(summary)
+    assert_array_equal(fit.predict([[0], [1]]), y[[0, 3]])
+
+
+def test_labels_in_a_column():
+    with pytest.warns(UserWarning, match="column-vector"):
+        assert_allclose(theta(LogisticRegression().fit(X, Y[:, None])), [-LN3, 2 * LN3])
+
+
+def test_the_penalty_spares_the_intercept():
+    assert_allclose(theta(LogisticRegression(1000).fit(X, [1, 1, 1, 0] * 2)), [LN3, 0], atol=1e-9)
+    assert_allclose(theta(LogisticRegression(1).fit(X, Y)), [-0.334360, 0.668720], atol=1e-6)
+
+
+@pytest.mark.parametrize("shift, scale", [(2020, 1), (1e8, 1), (0, 1e-6)])
+def test_offsets_and_scales(shift, scale):
+    fit = LogisticRegression().fit(X * scale + shift, Y)
+    assert_allclose(fit.predict_proba(X * scale + shift)[:, 1], P)
+    assert_allclose(fit.coef_, 2 * LN3 / scale)
+
+
+@pytest.mark.parametrize("extra", [1 - X, X, X + 1e8, 0 * X + 1, 0 * X + 0.1])
+def test_a_redundant_column_is_named_and_left_out(extra):
+    both = np.hstack([X, extra])
+    with pytest.warns(tl.RedundancyWarning, match="x2"):
+        fit = LogisticRegression().fit(both, Y)
+    assert_allclose(fit.predict_proba(both)[:, 1], P)
+    assert fit.redundant_ == ["x2"] and "left out" in repr(fit.summary())
+
+
+def test_complete_separation():
+    x, y = pd.DataFrame({"x": [1, 2, 3, 4]}), [0, 0, 1, 1]
+    with pytest.warns(tl.SeparationWarning, match="Complete.*Intercept, x.*λ > 0"):
+        fit = LogisticRegression().fit(x, y)
+    table = fit.summary().table
+    assert table["coef"].tolist() == [-np.inf, np.inf] and table["std_err"].isna().all()
+    assert_allclose(fit.predict_proba(x)[:, 1], y, atol=1e-9)
+    assert_allclose(theta(LogisticRegression(1).fit(x, y)), [-2.395715, 0.958286], atol=1e-6)
+
+
+def test_quasi_separation():
+    with pytest.warns(tl.SeparationWarning, match="Quasi-complete.* of x1 go"):
+        fit = LogisticRegression().fit(X, [0, 0, 0, 1, 1, 1, 1, 1])
+    expected = [[-LN3, 1.154701], [np.inf, np.nan]]
+    assert_allclose(fit.summary().table[["coef", "std_err"]], expected, atol=1e-6)
+    assert_allclose(fit.predict_proba([[0], [1]])[:, 1], [0.25, 1])
+
+
+@pytest.mark.filterwarnings("ignore::theano_logreg.RedundancyWarning")
+def test_separation_in_wide_data():
+    rng = np.random.default_rng(0)
+    for x, y in (
+        load_breast_cancer(return_X_y=True),
+        (rng.normal(size=(20, 200)), np.arange(20) % 2),
+    ):
+        with pytest.warns(tl.SeparationWarning, match="Complete"):
+            assert LogisticRegression().fit(x, y).score(x, y) == 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_separated_rows_are_those_of_a_linear_programme():
+    kinds = set()
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(rng.integers(6, 60), rng.integers(1, 8))).round(rng.integers(3))
+        x[:, ::2] = x[:, ::2] > rng.uniform(0, 2)
+        y = rng.binomial(1, expit(2 * x @ rng.normal(size=x.shape[1])))
+        y[:2] = 0, 1
+        separated, units = is_separated(x, y), x * 10.0 ** rng.integers(-4, 5, x.shape[1])
+        fit = LogisticRegression().fit(units, y)
+        assert bool(fit.separated_) == separated.any()
+        assert_allclose(fit.predict_proba(units)[separated, 1], y[separated], atol=1e-9)
+        kinds.add((separated.any(), separated.all()))
+    assert len(kinds) == 3
+
+
+def hard_problem(kind, rng):
+    x = rng.normal(size=(200, 3))
+    y, w, u = rng.binomial(1, expit(x @ [1, -0.5, 0.3])), None, x[:, :1]
+    match kind:
+        case "scales":
+            x *= [1e-8, 1, 1e8]
+        case "offset":
+            x = x * 0.01 + [1e9, 1e6, 0]
+        case "years":
+            x = np.round(2010 + 4 * u) ** [1, 2]
+        case "unix times":
+            x = np.round(1.7e9 + 1e5 * u) ** [1, 2]
+        case "polynomial":
+            x = (100 + 15 * u) ** np.arange(1, 7)
+        case "near-collinear":
+            x = np.hstack([x[:, 2:], x[:, 2:] + 1e-6 * u])
+        case "rare events":
+            x, y = rng.normal(size=(5000, 2)), 1 * (np.arange(5000) < 3)
+        case "outlier":
+            x[0, : rng.integers(1, 4)] = rng.choice([-1e6, 1e9, 1e13])
+        case "heavy tails":
+            x = rng.standard_t(0.7, (200, 3))
+            y = rng.binomial(1, expit(x @ [1, -0.5, 0.3]))
+        case "Newton diverges":
+            x, y = np.array([[0], [0], [0.001], [100], [-1], [-1]]), np.array([0, 1, 0, 0, 0, 1])
+            w = np.array([50, 1, 50, 1, 5, 10])
+        case "nearly separated":
+            x = np.sort(u, axis=0)
+            x, y = np.vstack([x, x[99] + [[1e-9], [2e-9]]]), np.r_[np.arange(200) > 99, 1, 0]
+        case "weights":
+            w = 10 ** rng.uniform(-3, 3, 200) * (rng.random(200) > 0.2)
+    return x, y, w
+
+
+KINDS = (
+    "scales,offset,years,unix times,polynomial,near-collinear,rare events,outlier,heavy tails,"
+    "Newton diverges,nearly separated,weights"
+)
+
+
+@pytest.mark.parametrize("kind", KINDS.split(","))
+@pytest.mark.parametrize("seed, lambda_", [(0, 0), (1, 0), (2, 0), (3, 1)])
+def test_probabilities_are_the_true_optimums(kind, seed, lambda_):
+    x, y, w = hard_problem(kind, np.random.default_rng(seed))
+    fit = LogisticRegression(lambda_).fit(x, y, w)
+    true = true_probabilities(x, y, theta(fit), w, lambda_)
+    assert_allclose(fit.predict_proba(x)[:, 1], true, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_invariances(seed):
+    rng = np.random.default_rng(seed)
+    x, y, _ = hard_problem("plain", rng)
+    p = LogisticRegression().fit(x, y).predict_proba(x)
+    moved = (x + rng.normal(size=3) * 1e4) * 10 ** rng.uniform(-8, 8, 3)
+    order, w = rng.permutation(200), rng.integers(0, 4, 200)
+    assert_allclose(LogisticRegression().fit(moved, y).predict_proba(moved), p, atol=1e-8)
+    assert_allclose(LogisticRegression().fit(x[order], y[order]).predict_proba(x), p, atol=1e-9)
+    assert_allclose(LogisticRegression().fit(x, 1 - y).predict_proba(x)[:, ::-1], p, atol=1e-9)
+    weighted = LogisticRegression(seed % 2).fit(x, y, w).summary()
+    repeated = LogisticRegression(seed % 2).fit(x.repeat(w, 0), y.repeat(w)).summary()
+    assert_allclose(weighted.table, repeated.table, atol=1e-8)
+    for figure in ["cost", "deviance", "null_deviance", "bic", "accuracy", "baseline", "auc"]:
+        assert_allclose(getattr(weighted, figure), getattr(repeated, figure))
+
+
+@pytest.mark.parametrize(
+    "x, y, w, message",
+    [
+        (X, pd.Series(1, range(8), name="sold"), None, "'sold' has only one class"),
+        (X, np.arange(8) % 3, None, "0, 1, 2.*one-vs-rest"),
+        (pd.DataFrame({"age": [1, 2, np.nan] + [1] * 5}), Y, None, "'age'.*NaN.*row 2"),
+        (np.where(X, np.inf, 0), Y, None, "'x1'.*inf in row 4"),
+        (X, np.where(Y, 1, np.nan), None, "target.*NaN.*row 0"),
+        (X, Y, Y - 0.5, "sample_weight.*negative; row 0"),
+        (X, Y, Y, "only one class where sample_weight"),
+        (X[:0], Y[:0], None, "no rows"),
+        (X, Y[1:], None, "y must have 8 values"),
+    ],
+)
+def test_bad_input(x, y, w, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression().fit(x, y, w)

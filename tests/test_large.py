@@ -1,0 +1,228 @@
+"""The fast path: its answers at a million rows, its memory, its maths and its cache."""
+
+import os
+import signal
+import subprocess
+import sys
+import tracemalloc
+
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, log_ndtr
+from test_hard_inputs import KINDS, hard_problem
+
+import theano_logreg as tl
+from theano_logreg import LogisticRegression, by_hand
+from theano_logreg.backend import vector_math
+
+M = 1_000_000
+
+
+def data(m=M, n=4):
+    rng = np.random.default_rng(n)
+    X = rng.normal(size=(m, n))
+    return X, rng.binomial(1, expit(X @ rng.normal(size=n) / n**0.5))
+
+
+def assert_optimal(fit, X, y, columns=slice(None)):
+    """A Newton step by hand moves no probability by 1e-6, and lowers the cost by under 1e-9."""
+    A, theta = tl.add_intercept(X[:, columns]), np.append(fit.intercept_, fit.coef_[0, columns])
+    g = by_hand.gradient(theta, A, y, fit.lambda_)
+    step = np.linalg.solve(by_hand.hessian(theta, A, y, fit.lambda_), g)
+    assert_allclose(fit.predict_proba(X)[:, 1], expit(A @ (theta - step)), rtol=0, atol=1e-6)
+    assert g @ step < 1e-9
+
+
+@pytest.mark.parametrize("case", ["by class", "by time", "rare dummy", "rare class", "heavy tails"])
+def test_a_million_awkward_rows(case):
+    X, y = data()
+    if case == "by class":
+        X, y = X[np.argsort(y)], np.sort(y)
+    elif case == "by time":
+        X[:, 0] = np.arange(M) / M
+        y[-50_000:] |= X[-50_000:, 1] > 0
+    elif case == "rare dummy":
+        X[:, 0] = 0
+        X[777:782, 0], y[777:782] = 1, [0, 1, 1, 1, 1]
+    elif case == "rare class":
+        y = 1 * (np.arange(M) % 100_000 == 7)
+    else:
+        X[:, 0] = np.random.default_rng(0).standard_cauchy(M)
+    assert_optimal(LogisticRegression().fit(X, y), X, y)
+
+
+def test_a_duplicate_among_a_million_rows():
+    X, y = data()
+    X[:, 3] = X[:, 0] - 2 * X[:, 1]
+    with pytest.warns(tl.RedundancyWarning, match="x4"):
+        assert_optimal(LogisticRegression().fit(X, y), X, y, slice(3))
+    X[[5, 6], 3], y[[5, 6]] = X[[5, 6], 3] + 1, [0, 1]  # two rows make it a column of its own
+    assert_optimal(LogisticRegression().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("count", [1, 30_000])
+def test_quasi_separation_among_a_million_rows(count):
+    X, y = data()
+    X[:, 3] = np.arange(M) < count
+    y[:count] = 1
+    with pytest.warns(tl.SeparationWarning, match="Quasi.* of x4 go"):
+        fit = LogisticRegression().fit(X, y)
+    assert_optimal(fit, X[count:], y[count:], slice(3))
+    assert fit.summary().table["coef"].iloc[-1] == np.inf
+
+
+@pytest.mark.parametrize("kind", KINDS.split(","))
+def test_hard_problems_repeated_to_a_large_size(kind):
+    X, y, w = hard_problem(kind, np.random.default_rng(1))
+    small, k = LogisticRegression().fit(X, y, w), 200_000 // len(y)
+    large = LogisticRegression().fit(
+        np.tile(X, (k, 1)), np.tile(y, k), None if w is None else np.tile(w, k)
+    )
+    assert_allclose(large.predict_proba(X), small.predict_proba(X), rtol=0, atol=1e-6)
+    errors = [fit.summary().table["std_err"] for fit in (small, large)]
+    assert_allclose(errors[0], errors[1] * k**0.5, 1e-3)
+
+
+@pytest.mark.parametrize("lambda_", [0, 1])
+@pytest.mark.parametrize("shape", [(8000, 300), (60_000, 60)])
+@pytest.mark.parametrize("correlation", [0, 2])
+def test_wide_data(lambda_, shape, correlation):
+    X, y = data(*shape)
+    X += correlation * X[:, :1]
+    assert_optimal(LogisticRegression(lambda_).fit(X, y), X, y)
+
+
+def test_a_users_loss_takes_the_same_path():
+    X, y = data(500, 4)
+    small = LogisticRegression(loss=tl.probit).fit(X, y)
+    large = LogisticRegression(loss=tl.probit).fit(np.tile(X, (2000, 1)), np.tile(y, 2000))
+    assert_allclose(large.predict_proba(X), small.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_one_bad_cell_is_found(bad):
+    X, y = data()
+    X[654_321, 2] = bad
+    with pytest.raises(ValueError, match="'x3'.*row 654321"):
+        LogisticRegression().fit(X, y)
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "columns"])
+def test_x_is_not_copied(layout):
+    X, y = data(400_000, 20)
+    LogisticRegression().fit(X, y)
+    given = (
+        pd.DataFrame(dict(enumerate(X.T.copy())), copy=False)
+        if layout == "columns"
+        else X.copy(layout)
+    )
+    tracemalloc.start()
+    fit = LogisticRegression().fit(given, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.25 * X.nbytes
+    assert_optimal(fit, X, y)
+
+
+def test_a_summary_is_never_made_from_changed_rows():
+    X, y = data(100_000)
+    fit = LogisticRegression().fit(X, y)
+    X[:, 1] *= 2
+    with pytest.raises(ValueError, match="changed after the fit"):
+        fit.summary()
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log1p", "log_normal_cdf"])
+def test_vector_maths_over_the_whole_range(name):
+    f, rng = getattr(vector_math, name), np.random.default_rng(0)
+    edges = [
+        0,
+        5e-324,
+        1e-310,
+        2.0**-1022,
+        1,
+        1 - 2.0**-53,
+        709.78,
+        709.79,
+        745.13,
+        745.14,
+        1.79e308,
+    ]
+    edges = np.array([*edges, np.inf, np.nan])
+    bits = rng.integers(0, 2**64, 500_000, dtype=np.uint64).view(float)
+    x = np.concatenate(
+        [bits, rng.uniform(-750, 750, 300_000), rng.normal(size=300_000), edges, -edges]
+    )
+
+    @numba.njit
+    def apply(x, out):
+        for i in range(len(x)):
+            out[i] = f(x[i])
+        return out
+
+    with np.errstate(all="ignore"):
+        if name == "log_normal_cdf":
+            x = x[np.abs(x) < 1e150]
+            return assert_allclose(apply(x, x.copy()), log_ndtr(x), 1e-12, 1e-300)
+        got, true = apply(x, x.copy()), getattr(np, name)(x)
+    finite = np.isfinite(true)
+    np.testing.assert_array_equal(got[~finite], true[~finite])
+    np.testing.assert_array_max_ulp(got[finite], true[finite], 2)
+
+
+FIT = """
+import numpy as np, theano_logreg as tl
+X, y = np.tile([0.0, 0, 0, 0, 1, 1, 1, 1], 125_000)[:, None], np.tile([0, 0, 0, 1, 0, 1, 1, 1], 125_000)
+def fit():
+    print(f"{tl.LogisticRegression().fit(X, y).coef_[0, 0]:.4f}", flush=True)
+fit()
+"""
+
+
+def start(cache, program=FIT, prefix=()):
+    env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*prefix, sys.executable, "-c", program], env=env, text=True, **pipes)
+
+
+def test_a_cache_that_is_cold_for_two_then_damaged_then_read_only(tmp_path):
+    for process in [start(tmp_path), start(tmp_path)]:
+        assert process.communicate() == ("2.1972\n", "")
+    for suffix in ("nbc", "nbi"):
+        files = list(tmp_path.rglob(f"*sweep*.{suffix}"))
+        assert files
+        for path in files:
+            path.write_bytes(path.read_bytes()[:50])
+        assert start(tmp_path).communicate() == ("2.1972\n", "")
+        assert all(path.stat().st_size > 50 for path in files)
+    for path in list(tmp_path.rglob("*sweep*")):
+        path.unlink()
+    for path in [tmp_path, *tmp_path.rglob("*")]:
+        path.chmod(0o555)
+    # Root ignores permissions, unless it gives that power up.
+    prefix = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    assert start(tmp_path, prefix=prefix).communicate() == ("2.1972\n", "")
+    assert not list(tmp_path.rglob("*sweep*"))
+
+
+def test_ctrl_c_leaves_things_working(tmp_path):
+    program = f"""{FIT}
+import threadpoolctl, threading
+before = threadpoolctl.threadpool_info()
+try:
+    fit()
+    while True:
+        tl.LogisticRegression().fit(X, y)
+except KeyboardInterrupt:
+    fit()
+    print(threadpoolctl.threadpool_info() == before, threading.active_count())
+"""
+    with start(tmp_path, program) as process:
+        assert [process.stdout.readline() for _ in range(2)] == ["2.1972\n"] * 2
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.3)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == ("2.1972\nTrue 1\n", "")

@@ -1,0 +1,176 @@
+"""A user's own loss or penalty, and gradients through the fit."""
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import optimize
+from scipy.special import expit
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+import theano_logreg as tl
+from theano_logreg import LogisticRegression, by_hand
+
+X, Y = tl.load_admissions()
+LINKS = sm.families.links
+
+
+def naive(cdf):
+    return lambda z, y: -y * pt.log(cdf(z)) - (1 - y) * pt.log(1 - cdf(z))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels")
+@pytest.mark.parametrize(
+    "loss, link",
+    [
+        (tl.probit, LINKS.Probit),
+        (naive(lambda z: pt.erfc(-z / pt.sqrt(2)) / 2), LINKS.Probit),
+        (naive(lambda z: 1 - pt.exp(-pt.exp(z))), LINKS.CLogLog),
+        (naive(lambda z: pt.exp(-pt.exp(-z))), LINKS.LogLog),
+        (naive(lambda z: 0.5 + pt.arctan(z) / np.pi), LINKS.Cauchy),
+        (naive(lambda z: 1 / (1 + pt.exp(-z))), LINKS.Logit),
+        (lambda z, y: pt.logaddexp(0, z) - y * z, LINKS.Logit),
+    ],
+)
+def test_links_match_statsmodels(loss, link):
+    model = sm.GLM(Y.to_numpy(), tl.add_intercept(X), sm.families.Binomial(link()))
+    peer = model.fit(tol=1e-13)
+    errors = np.sqrt(np.diag(np.linalg.inv(-model.hessian(peer.params, observed=True))))
+    fit = LogisticRegression(loss=loss).fit(X, Y)
+    assert_allclose(fit.summary().table[["coef", "std_err"]].T, [peer.params, errors], 1e-5)
+    assert_allclose(fit.predict_proba(X)[:, 1], peer.predict(), atol=1e-6)
+    assert (fit.predict(X) == (peer.predict() > 0.5)).all()
+
+
+@pytest.mark.parametrize("loss", [tl.probit, naive(lambda z: 1 - pt.exp(-pt.exp(z)))])
+def test_a_naive_loss_survives_rows_whose_probability_rounds_to_one(loss):
+    x, y = X.to_numpy(), Y.to_numpy()
+    far = LogisticRegression(loss=loss).fit(
+        np.vstack([x, [600, 5000, 1], [600, -5000, 1]]), [*y, 1, 0]
+    )
+    assert_allclose(far.coef_, LogisticRegression(loss=loss).fit(x, y).coef_, 1e-6)
+    J, g = tl.Model(loss).cost_and_gradient([50, -50], np.eye(2), [1, 0])
+    assert_allclose([J, *g], 0, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "loss, in_numpy",
+    [
+        (tl.squared_error, lambda z, y: (expit(z) - y) ** 2),
+        (tl.focal, lambda z, y: (expit(z) - y) ** 2 * (np.logaddexp(0, z) - y * z)),
+        (lambda z, y: (z - y) ** 2, lambda z, y: (z - y) ** 2),
+    ],
+)
+def test_other_losses_get_the_sigmoid_and_sandwich_errors(loss, in_numpy):
+    x, y = tl.zscore(X)(X), Y.to_numpy()
+    A, fit = tl.add_intercept(x), LogisticRegression(loss=loss).fit(x, y)
+    best = optimize.minimize(
+        lambda t: in_numpy(A @ t, y).mean(), np.zeros(4), jac="3-point", tol=1e-9
+    ).x
+    below, at, above = (in_numpy(A @ best + k * 1e-4, y) for k in (-1, 0, 1))
+    bread = np.linalg.inv(A.T * (above - 2 * at + below) / 1e-8 @ A)
+    errors = np.diag(bread @ (A.T * ((above - below) / 2e-4) ** 2 @ A) @ bread) ** 0.5
+    assert_allclose(fit.summary().table[["coef", "std_err"]].T, [best, errors], atol=1e-5)
+    assert_allclose(fit.predict_proba(x)[:, 1], expit(A @ best), atol=1e-5)
+    assert "sandwich" in repr(fit.summary())
+
+
+@pytest.mark.parametrize(
+    "penalty, in_numpy",
+    [
+        (lambda w: pt.sum(pt.sqrt(w**2 + 0.01)), lambda w: np.sqrt(w**2 + 0.01).sum()),
+        (lambda w: pt.sum(pt.log1p(20 * w**2)), lambda w: np.log1p(20 * w**2).sum()),
+        (lambda w: pt.sum((w[1:] - w[:-1]) ** 2), lambda w: (np.diff(w) ** 2).sum()),
+        (lambda w: w @ w + pt.sum(w), lambda w: w @ w + w.sum()),
+    ],
+)
+def test_penalties(penalty, in_numpy):
+    x = tl.zscore(X)(X)
+    fit = LogisticRegression(3, penalty=penalty).fit(x, Y)
+
+    def cost(theta):
+        return by_hand.cost(theta, tl.add_intercept(x), Y) + 3 * in_numpy(theta[1:]) / len(Y)
+
+    best = optimize.minimize(cost, np.zeros(4), jac="3-point", tol=1e-9)
+    assert_allclose([fit.cost_, *fit.coef_[0]], [best.fun, *best.x[1:]], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        ({"loss": lambda z, y: tl.cross_entropy(z - z.mean(), y)}, "mixes rows"),
+        ({"loss": lambda z, y: tl.cross_entropy(z[::-1], y)}, "mixes rows"),
+        ({"loss": lambda z, y: tl.cross_entropy(z, y).sum()}, "one value per row"),
+        ({"loss": lambda z, y: y**2}, "does not depend"),
+        ({"loss": "log"}, "must be a function"),
+        ({"loss": lambda z, y: pt.maximum(0, 1 - (2 * y - 1) * z)}, "kink at z = -1"),
+        ({"loss": lambda z, y: abs(z - y)}, "kink"),
+        ({"penalty": lambda w: abs(w).sum()}, "kink at w = 0"),
+        ({"penalty": lambda w: pt.sqrt(pt.sum(w**2))}, "kink"),
+        ({"penalty": lambda w: w**2}, "one number"),
+    ],
+)
+def test_what_newton_cannot_handle_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression(1, **settings).fit(X, Y)
+
+
+def test_no_finite_optimum_is_an_error():
+    """Squared error gives up on the one row at the wrong end, and then sharpens for ever."""
+    x = np.r_[-10:0, 1:11, 30.0][:, None]
+    with pytest.raises(tl.ConvergenceError, match="did not converge"):
+        LogisticRegression(loss=tl.squared_error).fit(x, (x[:, 0] > 0) & (x[:, 0] < 20))
+
+
+def test_separation_under_another_link():
+    with pytest.warns(tl.SeparationWarning):
+        fit = LogisticRegression(loss=tl.probit).fit([[0]] * 4 + [[1]], [0, 0, 0, 1, 1])
+    assert_allclose(fit.summary().table["coef"], [-0.6744897502, np.inf])
+
+
+def test_a_loss_is_read_afresh_at_each_fit():
+    def loss(z, y):
+        return tl.cross_entropy(stretch * z, y)
+
+    slopes = []
+    for stretch in 1, 2:
+        slopes.append(stretch * LogisticRegression(loss=loss).fit(X, Y).coef_)
+    assert_allclose(*slopes)
+
+
+@pytest.mark.parametrize("loss", [tl.cross_entropy, tl.probit])
+def test_the_gradient_by_lambda_matches_refitting(loss):
+    x, y = tl.load_microchips()
+    train, valid = (x[:80], y[:80]), (x[80:], y[80:])
+    fits = [LogisticRegression(k, 6, loss).fit(*train) for k in (0.4999, 0.5, 0.5001)]
+    below, at, above = (log_loss(valid[1], fit.predict_proba(valid[0])) for fit in fits)
+    assert_allclose(
+        tl.validation_gradient(fits[1], *train, *valid), [at, (above - below) / 2e-4], 1e-5
+    )
+    with pytest.raises(ValueError, match="those that the fit was made on"):
+        tl.validation_gradient(fits[1], *valid, *valid)
+
+
+@pytest.mark.parametrize("original", [False, True])
+def test_tuning_matches_a_grid_with_a_fifth_of_the_fits(original, request):
+    x, y = tl.load_microchips(request.getfixturevalue("shared") / "course" if original else None)
+    cv = StratifiedKFold(5, shuffle=True, random_state=0)
+
+    def loss(lambda_):
+        fit = LogisticRegression(lambda_, 6)
+        return -cross_val_score(fit, x, y, cv=cv, scoring="neg_log_loss").mean()
+
+    tuning = tl.tune_lambda(LogisticRegression(degree=6), x, y)
+    assert tuning.fits <= 50 and tuning.loss <= min(map(loss, np.logspace(-4, 2, 50))) + 1e-9
+    assert_allclose(tuning.loss, loss(tuning.lambda_))
+
+
+def test_influence_matches_leaving_rows_out():
+    fit = LogisticRegression(2).fit(X, Y)
+    effect = tl.influence(fit, X, Y)
+    for row in [0, 17, effect.distance.argmax()]:
+        refit = LogisticRegression(2).fit(X.drop(row), Y.drop(row))
+        moved = np.append(refit.intercept_ - fit.intercept_, refit.coef_ - fit.coef_)
+        assert_allclose(effect.change.iloc[row], moved, 0.05)

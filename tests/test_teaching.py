@@ -1,0 +1,171 @@
+import io
+from xml.etree import ElementTree
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+import sympy
+from numpy.testing import assert_allclose
+from PIL import Image
+
+import theano_logreg as tl
+from theano_logreg import by_hand
+from theano_logreg.teaching import algebra
+
+X, Y = tl.load_exams()
+A, THETA = tl.add_intercept(tl.zscore(X)(X)), np.array([0.5, -1, 2])
+
+
+def cloglog(z, y):
+    p = 1 - pt.exp(-pt.exp(z))
+    return -y * pt.log(p) - (1 - y) * pt.log(1 - p)
+
+
+@pytest.fixture(params=[tl.cross_entropy, tl.probit, tl.focal, cloglog])
+def model(request):
+    penalty = (lambda w: pt.sqrt(w @ w + 1)) if request.param is tl.focal else tl.l2
+    return tl.Model(request.param, penalty, lambda_=2)
+
+
+def test_three_gradients(model):
+    comparison = tl.compare_gradients(model, THETA, A, Y)
+    assert comparison.ok and ("by hand" in comparison.table) == (model.loss is tl.cross_entropy)
+    wrong = tl.compare_gradients(model, THETA, A, Y, hand=lambda t, X, y: t)
+    assert not wrong.ok and "by hand differ" in wrong.verdict
+
+
+def test_three_gradients_on_raw_columns():
+    assert tl.compare_gradients(tl.Model(), [-24, 0.2, 0.2], tl.add_intercept(X), Y).ok
+
+
+def test_the_two_plots(model):
+    one_sided, central = (line.get_ydata() for line in tl.plot_step_sizes(model, THETA, A, Y).lines)
+    assert min(central) < min(one_sided) < 1e-6 < min(central[0], central[-1])
+    lines = tl.plot_gradient_costs(model, sizes=(2, 8)).lines
+    assert [line.get_label().split()[0] for line in lines] == ["finite", "forward", "reverse"]
+
+
+def texts(picture):
+    return [e.text for e in ElementTree.fromstring(picture.svg).iter() if e.tag.endswith("text")]
+
+
+def test_pictures_fold_the_plumbing_away(capfd):
+    model = tl.Model()
+    cost, raw = tl.draw_graph(model.cost), tl.draw_graph(model.grad)
+    optimised = tl.draw_graph(model.grad, optimise=True)
+    assert {"z = X @ theta", "m × n", "n − 1", "theta"} <= set(texts(cost))
+    assert len(texts(optimised)) < len(texts(raw)) <= 2 * 27
+    for picture in cost, raw, optimised, tl.draw_graph(pt.mean(pt.dvector("x"))):
+        assert not any(word in repr(picture) for word in ("second", "shape", "cast", "expand"))
+    assert capfd.readouterr().err == ""
+
+
+def test_any_expression_and_any_name_can_be_drawn():
+    M = pt.dmatrix('<a href="x">&\\N')
+    picture = tl.draw_graph([pt.linalg.det(M.T @ M), pt.concatenate([M[0], M[:, ::2].max(axis=0)])])
+    assert M.name in texts(picture) and "max(" in repr(picture)
+
+
+def test_both_modes_end_at_the_gradient(model):
+    cost, gradient = model.cost_and_gradient(THETA, A[:3], Y[:3])
+    backward = tl.step_through(model, THETA, A, Y)
+    assert_allclose([backward.values["cost"], *backward.derivatives["theta"]], [cost, *gradient])
+    forward = tl.step_through(model, THETA, A, Y, mode="forward", direction=[1, -2, 3])
+    assert_allclose(forward.derivatives["cost"], gradient @ [1, -2, 3])
+    assert "theta is used" in repr(backward)
+
+
+def test_the_slider_and_its_still():
+    trace = tl.step_through(tl.Model(), THETA, A, Y)
+    assert_allclose(trace.derivatives["z"], (by_hand.sigmoid(A[:3] @ THETA) - Y[:3]) / 3)
+    _, slider, view = trace.widget().children
+    assert "adj(" not in view.value
+    slider.value = slider.max
+    assert "Xᵀ @ adj(z)" in view.value
+    assert trace._repr_mimebundle_()["text/html"].count("<li>") == slider.max
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        tl.cross_entropy,
+        lambda z, y: -y * pt.log(1 / (1 + pt.exp(-z))) - (1 - y) * pt.log(1 - 1 / (1 + pt.exp(-z))),
+    ],
+)
+def test_the_derivation_ends_at_the_courses_formula(loss):
+    latex = tl.derive(loss).latex
+    assert r"X^\top \left(\sigma{\left(X\theta \right)} - y\right) + \frac{\lambda}{m} w" in latex
+
+
+def test_derived_formulas_have_the_models_values(model):
+    derivation = tl.derive(model)
+    model = tl.Model(model.loss)
+    for y in 0, 1:
+        formulas = [
+            e.subs({algebra.z: 0.7, algebra.y: y}) for e in (derivation.slope, derivation.curvature)
+        ]
+        true = (
+            model.cost_and_gradient([0.7], [[1]], [y])[1][0],
+            model.hessian([0.7], [[1]], [y])[0, 0],
+        )
+        assert_allclose([float(f) for f in formulas], true)
+
+
+@pytest.mark.parametrize(
+    "answer, loss, verdict",
+    [
+        ("h - y", tl.cross_entropy, "proved"),
+        ("(1 - 2*y) * sigmoid((1 - 2*y) * z)", tl.cross_entropy, "proved"),
+        (lambda z, y: (pt.tanh(z / 2) + 1) / 2 - y, tl.cross_entropy, "proved"),
+        (1 / (1 + sympy.exp(-algebra.z)) - algebra.y, tl.cross_entropy, "proved"),
+        ("2 * (h - y) * h * (1 - h)", tl.squared_error, "proved"),
+        (
+            "(2*y - 1) * -sqrt(2/pi) * exp(-z^2/2) / erfc((1 - 2*y) * z / sqrt(2))",
+            tl.probit,
+            "proved",
+        ),
+        ("h - y", tl.probit, "refuted"),
+        ("h - y + 1e-6", tl.cross_entropy, "refuted"),
+        ("h - y + sin(z)^2 + cos(z)^2 - 1", tl.cross_entropy, "undecided"),
+    ],
+)
+def test_proofs(answer, loss, verdict):
+    proof = tl.check_derivative(answer, loss)
+    assert proof.verdict == verdict and (proof.counterexample is None) == (verdict != "refuted")
+
+
+def test_algebra_that_would_never_end_is_cut_short():
+    answer = "h - y + 1e-300 * (sin(z)^2 + cos(z)^2 + tanh(z) + erf(z) + h)^60 / 1e100"
+    assert tl.check_derivative(answer).verdict == "undecided"
+    with pytest.raises(ValueError, match="OverflowError"):
+        tl.check_derivative("9**9**9")
+
+
+def test_why_nan():
+    z, y = pt.dvector("z"), pt.dvector("y")
+    cost = -pt.mean(y * pt.log(pt.sigmoid(z)) + (1 - y) * pt.log(1 - pt.sigmoid(z)))
+    found = tl.why_nan(cost, {z: [40, 40], y: [1, 0]})
+    assert found.culprit == "log(1 − σ(z))" and np.isnan(found.value)
+    assert found.rewritten_value == 20 and [r.after for r in found.rewrites] == ["−softplus(z)"]
+    assert tl.why_nan(cost, {z: [1, 2], y: [1, 0]}).culprit is None  # and the graph is unharmed
+    assert tl.why_nan(pt.log(1 + pt.exp(z)), {z: [800]}).culprit == "exp(z)"
+    assert "do not cure" in repr(tl.why_nan(pt.sqrt(z), {z: [-1]}))
+    with pytest.raises(ValueError, match="no value for y"):
+        tl.why_nan(cost, {z: [1]})
+
+
+def test_the_playground_redraws():
+    playground = tl.playground(X * [1e6, 1e-3], Y.map({0: "no", 1: "yes"}))
+    before = playground.image.value
+    for name, value in {"degree": 1, "lambda_": 0, "learning_rate": 10}.items():
+        playground.sliders[name].value = value
+    assert playground.image.value != before
+    assert_allclose(playground.run.costs[-1], tl.LogisticRegression().fit(X, Y).cost_, 1e-5)
+    playground.sliders["lambda_"].value = 100
+    assert "diverged at rate 10" in playground.status
+
+
+def test_the_animation_needs_no_script():
+    animation = tl.animate(tl.Model().descend(A, Y, 1, 500), X, Y, frames=5)
+    assert Image.open(io.BytesIO(animation.gif)).n_frames == 5
+    assert animation._repr_html_().startswith("<img")
