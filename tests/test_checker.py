@@ -6,7 +6,10 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from theano_logreg.by_hand import cost, gradient
+
+import theano_logreg as tl
+
+cost, gradient = tl.by_hand.cost, tl.by_hand.gradient
 
 import theano_logreg as tl
 

@@ -188,3 +188,28 @@ def test_invariances(seed):
 def test_bad_input(x, y, w, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegression().fit(x, y, w)
+
+
+@pytest.mark.parametrize("origin, spread, degree", [(2007, 8, 6), (1.7e9, 200, 3)])
+def test_powers_of_a_column_with_a_large_offset(origin, spread, degree):
+    x, y, _ = hard_problem("plain", np.random.default_rng(0))
+    x = np.round(x[:, :1] * spread)
+    far, near = (LogisticRegression(degree=degree).fit(x + k, y) for k in (origin, 0))
+    assert_allclose(far.predict_proba(x + origin), near.predict_proba(x), atol=1e-9)
+    moved = np.polynomial.Polynomial(theta(near))(np.polynomial.Polynomial([-origin, 1]))
+    assert_allclose(theta(far), moved.coef, 1e-6)
+
+
+def test_uneven_weights_are_no_evidence_of_separation():
+    rows = "10001 02003 01100 01002 03011 00010 11103"
+    x, w = [list(map(int, row)) for row in rows.split()], [100, 0.2, 0.004, 4, 200, 40, 0.4]
+    fit = LogisticRegression(fit_intercept=False).fit(x, [0, 1, 0, 0, 1, 0, 1], w)
+    assert fit.separated_ == [] and round(fit.cost_, 6) == 0.000594
+
+
+def test_levels_without_an_intercept_or_without_weight():
+    table = pd.DataFrame({"g": list("bbbbccccaa")})
+    fit = LogisticRegression(fit_intercept=False).fit(table[:8], Y)
+    assert_allclose(fit.predict_proba(table[:8])[:, 1], P)
+    weighted = LogisticRegression(1).fit(table, [*Y, 0, 1], [1] * 8 + [0, 0])
+    assert_allclose(theta(weighted), [-0.334360, 0.668720], atol=1e-6)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -50,7 +51,7 @@ class Tiered:
             if self._seconds_left < 0:
                 self._seconds_left = np.inf
                 # A damaged or read-only cache fails before any update is made: stay in Python.
-                with contextlib.suppress(Exception):
+                with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                     compiled = self._build("NUMBA")
                     result = compiled(*arguments)
                     self._function = compiled

@@ -22,10 +22,10 @@ _FIGURES = "cost accuracy baseline auc deviance null_deviance aic bic separated 
 
 def fit_file(options: argparse.Namespace) -> tuple[dict[str, Any], str, dict[Path, bytes]]:
     """The report as data and as text, and the contents of the files to write."""
-    file = File.open(options.file, options.encoding, options.na)
+    file = File(options.file, options.encoding, options.na)
     table = file.table()
     try:
-        X, y = _choose(table, file.layout.header is not None, options)
+        X, y = _choose(file, table, options)
         if options.plot and (X.shape[1] > 2 or any(t.kind not in "fiub" for t in X.dtypes)):
             raise ValueError(
                 f"--plot needs one or two numeric features; got {listed(X)}. Use --features."
@@ -43,8 +43,12 @@ def fit_file(options: argparse.Namespace) -> tuple[dict[str, Any], str, dict[Pat
     if options.plot:
         outputs[options.plot] = _picture(result, X, y, options.plot.suffix[1:] or "png")
     if options.predict:
-        new = File.open(options.predict, options.encoding, options.na)
-        outputs[options.output], note = _predictions(result, new, list(table))
+        try:
+            names = result.design.columns
+            new = File(options.predict, options.encoding, options.na, names, file.decimal)
+            outputs[options.output], note = _predictions(result, new, list(table))
+        except ValueError as error:
+            raise ValueError(f"--predict: {error}") from None
         summary.notes.append(note)
     report = {
         "target": summary.target,
@@ -58,8 +62,9 @@ def fit_file(options: argparse.Namespace) -> tuple[dict[str, Any], str, dict[Pat
 
 
 def _choose(
-    table: pd.DataFrame, has_header: bool, options: argparse.Namespace
+    file: File, table: pd.DataFrame, options: argparse.Namespace
 ) -> tuple[pd.DataFrame, pd.Series]:
+    has_header = file.layout.header is not None
     named, drop, categorical, targets = (
         selection.column_names(table, getattr(options, option), f"--{option}")
         for option in ("features", "drop", "categorical", "target")
@@ -70,7 +75,7 @@ def _choose(
     features = [name for name in named or table if name != target and name not in drop]
     if not features:
         raise ValueError(f"There are no features beside the target {target!r}.")
-    if has_header and not named:
+    if not named:
         selection.refuse_numbered_rows(table[features])
     used = table[[*features, target]]
     complete = used.notna().all(axis=1)
@@ -81,8 +86,9 @@ def _choose(
         )
     used = used if complete.all() else used[complete]
     X = used[features].infer_objects()
+    typed = file.table(as_text=True)[complete] if categorical else X
     for name in set(categorical) & set(features):
-        X[name] = selection.as_categories(X[name])
+        X[name] = selection.as_categories(X[name], typed[name])
     return X, selection.as_target(used[target])
 
 
@@ -99,18 +105,19 @@ def _picture(result: Fit, X: pd.DataFrame, y: pd.Series, kind: str) -> bytes:
 
 def _predictions(result: Fit, file: File, fitted_columns: list[str]) -> tuple[bytes, str]:
     """The new file's cells as they were typed, with a probability after each row."""
-    table, text = (file.table(as_text=as_text, keep_blank=True) for as_text in (False, True))
+    table, text = file.table(), file.table(as_text=True)
     if file.layout.header is None:
         untargeted = [name for name in fitted_columns if name != result.target]
         layouts = [fitted_columns, untargeted, result.design.columns]
         names = next((names for names in layouts if len(names) == table.shape[1]), None)
         if names is None:
             raise ValueError(
-                f"--predict: the file has no header and {table.shape[1]} column(s), but the "
+                f"The file has no header and {table.shape[1]} column(s), but the "
                 f"model needs {listed(result.design.columns)}."
             )
         table.columns = text.columns = names
-    X, unusable = selection.new_rows(table, result.design)
+    X = selection.new_rows(table, text, result.design)
+    unusable = X.isna()
     usable, probability = ~unusable.any(axis=1).to_numpy(), np.full(len(X), np.nan)
     if usable.any():
         probability[usable] = result.probabilities(result.scores(X[usable]))[:, 1]

@@ -10,7 +10,10 @@ from ..checks import listed
 from ..fitting.design import Design, NotAFeature, stray_word
 from ..tables.cells import fold
 
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|row[ _.]?(names?|number)|index|no\.?|#)|.*[a-z]I[dD]")
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.-]|user|patient|customer|subject|student|passenger)?id"
+    r"|row[ _.]?(names?|number)|index|patient|subject|participant|case|n[or]\.?|#)|.*[a-z]I[dD]"
+)
 
 
 def column_names(table: pd.DataFrame, text: str | None, option: str) -> list[str]:
@@ -45,7 +48,8 @@ def choose_target(table: pd.DataFrame, has_header: bool, taken: list[str]) -> st
 def refuse_numbered_rows(table: pd.DataFrame) -> None:
     """An ID that is a number would be fitted without complaint, and mean nothing."""
     for name, column in table.items():
-        if column.dtype.kind != "i" or not column[:1000].is_unique:
+        top = column[:1000].dropna()
+        if column.dtype.kind not in "if" or (top % 1).any() or top.nunique() < 0.9 * len(top):
             continue
         counts = len(column) >= 30 and table.shape[1] > 1 and (np.diff(column) == 1).all()
         if _ID_NAME.fullmatch(str(name)) or (counts and column.iloc[0] in (0, 1)):
@@ -63,9 +67,12 @@ def tidy(column: pd.Series) -> pd.Series:
     return column
 
 
-def as_categories(column: pd.Series) -> pd.Series:
-    column = tidy(column)
-    return (column.map(_plain) if column.dtype == object else column).astype("category")
+def as_categories(column: pd.Series, typed: pd.Series) -> pd.Series:
+    """Levels sort as numbers if they all are, but the version 3.10 is not the version 3.1."""
+    column, typed = tidy(column), typed.str.strip()
+    if column.dtype == object or (column.dtype.kind == "f" and typed.nunique() > column.nunique()):
+        column = typed
+    return column.astype("category")
 
 
 def as_target(column: pd.Series) -> pd.Series:
@@ -82,18 +89,23 @@ def _plain(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def new_rows(table: pd.DataFrame, design: Design) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The model's columns of another file, in its spelling, and which cells it cannot use."""
+def new_rows(table: pd.DataFrame, typed: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """The model's columns of another file, in its spelling, with NaN where it has no use for one."""
     if missing := [name for name in design.columns if name not in table]:
-        raise ValueError(f"--predict: the file lacks the column(s) {listed(missing)}.")
+        raise ValueError(f"It lacks the column(s) {listed(missing)}; it has {listed(table)}.")
     X = table[design.columns].copy()
     for j, name in enumerate(design.columns):
         if j in design.levels:
             known = {fold(_plain(level)): level for level in design.levels[j]}
-            found = {value: known.get(fold(_plain(value))) for value in X[name].dropna().unique()}
-            X[name] = X[name].astype(object).map(found).astype(object)
+            as_typed, as_read = (
+                cells.astype(object).map({v: known.get(fold(_plain(v))) for v in cells.unique()})
+                for cells in (typed[name], table[name])
+            )
+            X[name] = (
+                as_typed.astype(object).where(as_typed.notna(), as_read).where(table[name].notna())
+            )
         elif X[name].dtype.kind == "O" and (error := stray_word(X[name], name)):
             raise error
         else:
             X[name] = X[name].astype(float).replace([np.inf, -np.inf], np.nan)
-    return X, X.isna()
+    return X

@@ -1,7 +1,10 @@
 """From a user's columns to the model's terms: numbers, their powers, and dummies for text."""
 
+import collections
+import itertools
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,13 +14,13 @@ from .. import checks
 from ..backend.rows import Columns, readable
 from ..checks import Array
 from ..features import expand, monomial_name, monomials, require_few
+from ..tables.cells import mostly_numbers
 
 _DATE = re.compile(
-    r"\d{1,4}([-/.])(\d\d?|[a-z]{3,9})\1\d{1,4}([ T].*)?|\d\d?:\d\d.*"
+    r"\d{1,4}([-/.])(\d\d?|[a-z]{3,9})\1\d{1,4}([ T].*)?|\d\d:\d\d(:\d\d)?|\d\d?:\d\d ?[ap]m"
     r"|\d\d? [a-z]{3,9}\.?,? \d{4}|[a-z]{3,9}\.? \d\d?, \d{4}",
     re.IGNORECASE,
 )
-_RANGE = re.compile(r"[<>≤≥]=? ?\d+|\d+\+")
 
 
 class NotAFeature(ValueError):
@@ -32,6 +35,13 @@ class Design:
     named: bool  # whether they came from a DataFrame, and are to be found by name
     levels: dict[int, list[Any]]  # for each categorical column; the first is the reference
     degree: int
+    intercept: bool
+    # Powers are taken of x − origin for these columns: year⁶ would leave nothing of a decade.
+    origins: dict[int, float] = field(default_factory=dict)
+
+    def _coded(self, j: int) -> int:
+        """The first level that has a dummy. Without an intercept, one column codes them all."""
+        return int(self.intercept or j != min(self.levels))
 
     @property
     def _powers(self) -> list[tuple[int, ...]]:
@@ -44,7 +54,11 @@ class Design:
         """Each column or its dummies, then the products of numeric columns."""
         names, terms = [str(name) for name in self.columns], []
         for j, name in enumerate(names):
-            terms += [f"{name}[{v}]" for v in self.levels[j][1:]] if j in self.levels else [name]
+            terms += (
+                [f"{name}[{v}]" for v in self.levels[j][self._coded(j) :]]
+                if j in self.levels
+                else [name]
+            )
         return terms + [monomial_name(term, names) for term in self._powers]
 
     def apply(self, X: Any) -> Columns:
@@ -66,14 +80,37 @@ class Design:
         terms, numbers = [], {}
         for j, (_, column) in enumerate(table.items()):
             if j in self.levels:
-                terms += _dummies(column, self.columns[j], self.levels[j])
+                terms += _dummies(column, self.columns[j], self.levels[j], self._coded(j))
             else:
                 numbers[j] = _numbers(column, self.columns[j])
                 terms.append(numbers[j])
         if self.degree > 1 and numbers:
-            powers = expand(list(numbers.values()), monomials(len(numbers), self.degree))
+            moved = [x - self.origins[j] if j in self.origins else x for j, x in numbers.items()]
+            powers = expand(moved, monomials(len(numbers), self.degree))
             terms += list(powers.T[len(numbers) :])
         return readable(terms) if terms else np.zeros((len(X), 0))
+
+    def unshift(self, theta: Array, size: bool = False) -> Array:
+        """Coefficients, intercept first, with the powers of x − origin multiplied out.
+
+        With `size`, every sign is taken as positive, which bounds the rounding in the result.
+        """
+        if not self.origins:
+            return theta
+        names = [str(name) for name in self.columns]
+        place, result = {name: i for i, name in enumerate(["", *self.terms])}, theta.copy()
+        for k, term in enumerate(self._powers, len(theta) - len(self._powers)):
+            powers = collections.Counter(term)
+            choices = (range(p + 1) if j in self.origins else [p] for j, p in powers.items())
+            for kept in list(itertools.product(*choices))[:-1]:
+                factor, lower = 1.0, []
+                for (j, power), left in zip(powers.items(), kept, strict=True):
+                    factor *= math.comb(power, left) * (-self.origins.get(j, 0)) ** (power - left)
+                    lower += [j] * left
+                result[place[monomial_name(tuple(lower), names)]] += (
+                    abs(factor) if size else factor
+                ) * theta[k]
+        return result
 
     def _in_order(self, X: pd.DataFrame) -> pd.DataFrame:
         if not self.named or list(X.columns) == self.columns:
@@ -118,8 +155,11 @@ def as_table(X: Any) -> Any:
     return X
 
 
-def learn(X: Any, degree: int) -> Design:
-    """The design for a table from `as_table`. It refuses too many terms before making any."""
+def learn(X: Any, degree: int, intercept: bool, shift: bool) -> Design:
+    """The design for a table from `as_table`. It refuses too many terms before making any.
+
+    `shift` allows origins, which leave the fit as it is if it has an intercept and no penalty.
+    """
     require_few(X.shape[1], "X")
     named, levels = isinstance(X, pd.DataFrame), {}
     for j, dtype in enumerate(X.dtypes if named else []):
@@ -129,7 +169,14 @@ def learn(X: Any, degree: int) -> Design:
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
     columns = list(X.columns) if named else [f"x{j + 1}" for j in range(X.shape[1])]
-    return Design(columns, named, levels, degree)
+    design = Design(columns, named, levels, degree, intercept)
+    for j in range(X.shape[1] if shift and degree > 1 else 0):
+        if j not in levels:
+            x = _numbers(X.iloc[:, j] if named else pd.Series(X[:, j]), columns[j])
+            low, middle, high = np.sort(x)[[len(x) // 20, len(x) // 2, -1 - len(x) // 20]].tolist()
+            if math.inf > abs(middle) > 4 * (high - low):
+                design.origins[j] = middle
+    return design
 
 
 def _is_numeric(dtype: Any) -> bool:
@@ -147,8 +194,8 @@ def _levels(column: pd.Series) -> list[Any] | None:
     is_number = pd.to_numeric(values.astype(object), errors="coerce").notna()
     # Mostly numbers means a stray word, which `_numbers` will name. But "3+" is a true level.
     words = values[~is_number]
-    ranges = 0 < len(words) < 3 and all(_RANGE.fullmatch(str(word)) for word in words)
-    if counts[is_number].sum() >= rows / 2 and not (ranges and len(values) < 10):
+    open_ended = len(words) == 1 and str(words[0]).endswith("+") and len(values) < 10
+    if mostly_numbers(counts[is_number], counts[~is_number], words) and not open_ended:
         return None
     if len(values) == rows > 3 or len(values) > min(max(20, rows / 2), 1000):
         raise NotAFeature(
@@ -177,11 +224,12 @@ def stray_word(column: pd.Series, name: Any) -> ValueError | None:
     at = int(np.argmax(stray))
     return ValueError(
         f"Column {name!r} should hold numbers, but {checks.row_name(column.index, at)} has "
-        f"'{column.iloc[at]}'. Correct it, or mark it as missing (--na on the command line)."
+        f"'{column.iloc[at]}'. Correct it, mark it as missing (--na), or "
+        "make the column categorical (--categorical)."
     )
 
 
-def _dummies(column: pd.Series, name: Any, levels: list[Any]) -> list[Array]:
+def _dummies(column: pd.Series, name: Any, levels: list[Any], first: int) -> list[Array]:
     codes, seen = pd.factorize(column)
     if codes.min() < 0:
         checks.require_finite(np.where(codes < 0, np.nan, 0), f"Column {name!r}", column.index)
@@ -193,4 +241,4 @@ def _dummies(column: pd.Series, name: Any, levels: list[Any]) -> list[Array]:
             f"{checks.row_name(column.index, at)}, which the fit never saw. "
             f"It knows {checks.listed(levels)}."
         )
-    return [(codes == k).astype(np.float64) for k in range(1, len(levels))]
+    return [(codes == k).astype(np.float64) for k in range(first, len(levels))]

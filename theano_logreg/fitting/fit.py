@@ -50,8 +50,8 @@ class Fit:
         return ["Intercept", *self.design.terms]
 
     def uncentre(self, theta: Array) -> Array:
-        """θ, or a matrix of them, in the user's units: centring moved only the intercept."""
-        return np.concatenate([theta[:1] - self.centre @ theta[1:], theta[1:]])
+        """θ, or a matrix of them, in the user's units."""
+        return self.design.unshift(np.concatenate([theta[:1] - self.centre @ theta[1:], theta[1:]]))
 
     @property
     def theta(self) -> Array:
@@ -69,9 +69,10 @@ class Fit:
     def infinite(self) -> Array:
         """Which terms the rows that overlap leave undecided."""
         free = self.solution.free
-        size = np.abs(free[0]) + np.abs(self.centre) @ np.abs(free[1:])
-        intercept = (np.abs(self.uncentre(free)[0]) > 1e6 * EPS * size).any()
-        return np.append(intercept, free[1:].any(axis=1))
+        size = np.abs(free)
+        size[0] += np.abs(self.centre) @ size[1:]
+        rounding = 1e4 * EPS * self.design.unshift(size, size=True)
+        return (np.abs(self.uncentre(free)) > rounding).any(axis=1)
 
     @property
     def separated(self) -> list[str]:
@@ -102,7 +103,7 @@ class Fit:
         offset = np.abs(self.centre) @ np.abs(theta[1:]) > 1e3
         with np.errstate(all="ignore"):
             if isinstance(terms, np.ndarray) and not offset:
-                z = terms @ theta[1:] + self.theta[0]
+                z = terms @ theta[1:] + (theta[0] - self.centre @ theta[1:])
             else:
                 z, size = np.empty(len(X)), 8192
                 for i in range(0, len(X), size):
@@ -158,7 +159,7 @@ def fit(
     lambda_ = checks.number(lambda_, "lambda_")
     formulas = loss_formula(loss), penalty_formula(penalty)
     likelihood, X = kind_of(formulas[0]).likelihood, as_table(X)
-    design, classes, rows = prepare(X, y, sample_weight, degree, fit_intercept)
+    design, classes, rows = prepare(X, y, sample_weight, degree, fit_intercept, lambda_ > 0)
     if lambda_:
         require_smooth(formulas[1], rows.n - 1)
     try:
@@ -169,7 +170,7 @@ def fit(
                 raise FloatingPointError
             solution = solve(rows, *formulas, lambda_, bool(fit_intercept))
     except FloatingPointError:
-        design.require_finite(rows.X, X)
+        design.require_finite(rows.X, X if len(X) == len(rows) else X[np.ravel(sample_weight) > 0])
         raise ValueError(
             "The cost or its gradient is not finite where the fit starts. Rescale any column with "
             "values beyond 1e150, and see that the loss and penalty have a slope at 0."
@@ -181,14 +182,18 @@ def fit(
 
 
 def prepare(
-    X: Any, y: Any, sample_weight: Any, degree: int, intercept: bool
+    X: Any, y: Any, sample_weight: Any, degree: int, intercept: bool, penalised: bool
 ) -> tuple[Design, Array, Rows]:
     """The design, the two classes and the rows, for a table from `as_table`."""
     if not isinstance(intercept, bool | np.bool_):
         raise ValueError(f"fit_intercept must be True or False; got {intercept!r}.")
-    design = learn(X, checks.whole(degree, "degree", least=1))
     classes, coded = labels.encode(y, len(X))
     w = labels.weights(sample_weight, coded, labels.target_name(y))
+    settings = checks.whole(degree, "degree", least=1), intercept, intercept and not penalised
+    design = learn(X, *settings)
+    if design.levels and w is not None and not w.all():  # a level may go with its rows
+        X, coded, w = X[w > 0], coded[w > 0], w[w > 0]
+        design = learn(X, *settings)
     terms = design.apply(X)
     centre = _centre(terms, w, len(X))
     return design, classes, Rows(terms, coded, w, centre if intercept else np.zeros(len(centre)))

@@ -120,7 +120,7 @@ def tune_lambda(
     if not isinstance(estimator, LogisticRegression):
         raise TypeError("estimator must be a theano_logreg.LogisticRegression.")
     table, intercept = as_table(X), estimator.fit_intercept
-    design, _, rows = prepare(table, y, None, estimator.degree, intercept)
+    design, _, rows = prepare(table, y, None, estimator.degree, intercept, penalised=True)
     design.require_finite(rows.X, table)
     loss, penalty = loss_formula(estimator.loss), penalty_formula(estimator.penalty)
     require_smooth(penalty, rows.n - 1)

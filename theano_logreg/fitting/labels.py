@@ -21,6 +21,11 @@ def encode(y: Any, m: int) -> tuple[Array, Array]:
     name, index = f"The target {target_name(y)!r}", getattr(y, "index", None)
     index = index if isinstance(index, pd.Index) else None
     values = checks.one_each(np.asarray(y), "y", m, "row of X")
+    if np.ma.is_masked(y) or (isinstance(y, list) and values.dtype.kind == "U"):
+        blank = np.ma.getmaskarray(y) | pd.isna(
+            np.array(y, object)
+        )  # NumPy would make "nan" of NaN
+        checks.require_finite(np.where(blank, np.nan, 0).ravel(), name)
     if values.dtype.kind in "fiub":
         low, high = values.min(), values.max()
         if np.isfinite(low) and np.isfinite(high) and low != high:

@@ -88,6 +88,13 @@ def minimise(
     return stop("out of steps")
 
 
+def is_minimum(objective: Objective, result: Result) -> bool:
+    """On a plateau, or where slopes have underflowed, the gradient is 0 but scores move freely."""
+    if result.reason != "converged":
+        return False
+    return objective.movement(result.theta, result.root.sum(axis=1)) < 1e5
+
+
 def _line_search(
     objective: Objective, theta: Array, value: float, step: Array, decrement: float, scale: float
 ) -> tuple[float, Array, float, Array] | None:

@@ -10,7 +10,7 @@ import numpy as np
 from ..backend.rows import Block, Rows
 from ..checks import Array
 from .linalg import EPS, along, independent, tamed, triangle
-from .newton import Result
+from .newton import Result, is_minimum
 from .objective import Objective
 
 
@@ -22,7 +22,7 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
     slope loses even half its size, those are the weights that we need. Only the sample's slopes
     are changed, so this needs no pass over the other rows.
     """
-    if result.reason != "converged":
+    if not is_minimum(objective, result):
         return False
     T, theta, rows = result.root, result.point, objective.sample
     delta = T @ (result.gradient @ T)
@@ -64,38 +64,54 @@ def separate(rows: Rows, kept: Array, theta: Array) -> tuple[Array, Array] | Non
     # Rows that the fit is unsure of almost certainly overlap. If so, any separating direction
     # leaves their scores alone, which leaves few directions and few rows to try.
     _, null = independent(rows.only(margin < 8), kept)
-    found = _search(rows, null, theta) if null.size else None
-    if found is None:
-        R = triangle(rows, lambda block: tamed(block.A[:, kept]))
-        basis = np.zeros((rows.n, len(kept)))
-        basis[kept] = np.linalg.pinv(R / np.linalg.norm(R, axis=0))
-        basis[kept] /= np.linalg.norm(R, axis=0)[:, None]
-        found = _search(rows, basis, theta)
-    return found
+    found = _search(rows, null, theta, rescale=True) if null.size else None
+    return found or _search(rows, _whitening(rows, kept), theta, rescale=False)
 
 
-def _search(rows: Rows, basis: Array, theta: Array) -> tuple[Array, Array] | None:
+def _whitening(rows: Rows, kept: Array) -> Array:
+    """A basis of all directions, in which the linear programme is well conditioned."""
+    R = triangle(rows, lambda block: tamed(block.A[:, kept]))
+    size, basis = np.linalg.norm(R, axis=0), np.zeros((rows.n, len(kept)))
+    inverse = np.linalg.inv(R / size)
+    inverse[np.abs(inverse) < 100 * EPS * np.abs(inverse).max(axis=0)] = 0
+    basis[kept] = inverse / size[:, None] * len(rows) ** 0.5
+    return basis
+
+
+def _search(rows: Rows, basis: Array, theta: Array, rescale: bool) -> tuple[Array, Array] | None:
     """Look for a separating direction among the combinations of the columns of `basis`."""
-
-    def moved(block: Block) -> list[tuple[Array, Array]]:
-        B = along(rows, block, basis) * (2 * block.y - 1)[:, None]
-        moves = B.any(axis=1)
-        return [(block.index[moves], B[moves])]
-
-    index, B = map(np.concatenate, zip(*rows.sum(moved), strict=True))
+    index, B = _moved(rows, basis)
     if not len(index):
         return None
-    size = np.array([np.median(np.abs(b[b != 0])) if b.any() else 1.0 for b in B.T])
-    B /= size
+    if rescale:
+        size = np.array([np.median(np.abs(b[b != 0])) if b.any() else 1.0 for b in B.T])
+        B, basis = B / size, basis / size
     guess = np.linalg.lstsq(B, margins(rows, theta)[index])[0]
     B /= np.abs(B).max(axis=1, keepdims=True)
-    direction = guess if (B @ guess).min() > 1e-6 * np.abs(guess).max() else _linear_programme(B)
-    margin, noise = B @ direction, 1e-11 * np.abs(direction).sum()
+    mix = guess if (B @ guess).min() > 1e-6 * np.abs(guess).max() else _linear_programme(B)
+    margin, noise = B @ mix, 1e-11 * np.abs(mix).sum()
     if margin.min() < -noise or margin.max() <= 1e3 * noise:
+        return None
+    # The direction is the proof, so check it on the rows themselves.
+    direction = basis @ mix
+    direction[np.abs(direction) < 1e-11 * np.abs(basis).max(axis=1) * np.abs(mix).max()] = 0
+    if (_moved(rows, direction[:, None])[1] < 0).any():
         return None
     separated = np.zeros(len(rows), bool)
     separated[index[margin > 1e3 * noise]] = True
-    return separated, basis @ (direction / size)
+    return separated, direction
+
+
+def _moved(rows: Rows, directions: Array) -> tuple[Array, Array]:
+    """The rows whose margins change along some of the directions, and by how much."""
+
+    def of(block: Block) -> list[tuple[Array, Array]]:
+        B = along(rows, block, directions) * (2 * block.y - 1)[:, None]
+        moves = B.any(axis=1)
+        return [(block.index[moves], B[moves])]
+
+    index, B = map(np.concatenate, zip(*rows.sum(of), strict=True))
+    return index, B
 
 
 def _linear_programme(B: Array) -> Array:

@@ -10,7 +10,7 @@ from ..backend.tracing import PenaltyFormula, loss_formula
 from ..checks import Array
 from ..costs import cross_entropy
 from .kinds import kind_of
-from .newton import Result, minimise
+from .newton import Result, is_minimum, minimise
 from .objective import Objective
 from .sampling import WIDE, sample_and_rank
 from .separation import margins, proves_overlap, separate
@@ -55,12 +55,12 @@ def _finished(objective: Objective, result: Result) -> Result:
     """A converged result for rows that are not separated, or ConvergenceError."""
     if result.reason == "runaway":  # a far outlier looks like one for a while
         result = minimise(objective, result.theta)
-    if not kind_of(objective.loss).convex and not _is_minimum(objective, result):
+    if not kind_of(objective.loss).convex and not is_minimum(objective, result):
         # A loss that levels off has plateaus, and the logistic fit is a start that avoids most.
         logistic = loss_formula(cross_entropy), objective.penalty, objective.lambda_
         start = minimise(Objective(objective.rows, objective.kept, *logistic), 0 * result.theta)
         result = minimise(objective, start.theta)
-        if not _is_minimum(objective, result):
+        if not is_minimum(objective, result):
             result = result._replace(reason="runaway")
     if result.reason != "converged":
         raise ConvergenceError(
@@ -69,13 +69,6 @@ def _finished(objective: Objective, result: Result) -> Result:
             "for a kink in the loss or penalty, or for columns that are all but redundant."
         )
     return result
-
-
-def _is_minimum(objective: Objective, result: Result) -> bool:
-    """On a plateau the gradient is zero too, but scores can move freely."""
-    if result.reason != "converged":
-        return False
-    return objective.movement(result.theta, result.root.sum(axis=1)) < 1e5
 
 
 def _optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Result, bool]:

@@ -46,8 +46,9 @@ class Summary:
         ]
 
     def _shown(self) -> pd.DataFrame:
-        table = self.table.dropna(axis=1, how="all").rename_axis(None)
-        shown = table.map(_figure)
+        used = self.table.notna().any() | (self.table.columns == "coef")
+        table = self.table.loc[:, used].rename_axis(None)
+        shown = table.map(_figure).astype(object)
         if "p" in table:
             shown["p"] = table["p"].map(lambda p: "" if math.isnan(p) else f"{p:.3g}")
         shown.loc[table.index.isin(self.redundant) & table["coef"].isna(), "coef"] = "left out"

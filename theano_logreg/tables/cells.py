@@ -1,5 +1,6 @@
 """What the text of a cell means: a number in one of two spellings, a word, or nothing."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -22,8 +23,10 @@ _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def _signed(text: str) -> str:
-    """Accountants write −5 as (5) or 5-."""
-    return f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else re.sub(r"(.+)-$", r"-\1", text)
+    """Accountants write −5.00 as (5.00) or 5.00-."""
+    return (
+        f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else re.sub(r"(.+[.,]\d+)-$", r"-\1", text)
+    )
 
 
 def number(text: str, decimal: str) -> float | None:
@@ -48,6 +51,31 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return marks
 
 
+def mostly_numbers(of_numbers: Any, of_words: Any, words: Any) -> bool:
+    """From the counts of a column's values: are its words strays, rather than levels?"""
+    few = len(words) < 4 and (
+        len(of_numbers) > 10 or not re.search(r"\w", "".join(map(str, words)))
+    )
+    return bool(of_numbers.sum() >= of_words.sum() or (len(of_numbers) > 1 and few))
+
+
+def refuse_dot_thousands(text: pd.DataFrame) -> None:
+    """Between semicolons, 1.200 beside 950 may well be twelve hundred."""
+    for name, column in text.items():
+        digits = column[:1000].dropna().str.strip(" -$€£")
+        dotted = digits.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}")
+        if dotted.any() and digits.str.fullmatch(r"\d{1,3}").any():
+            raise _ambiguous(name, column[dotted.idxmax()], dotted.idxmax())
+
+
+def _ambiguous(name: Any, cell: str, line: int) -> ValueError:
+    readings = " or ".join(f"{number(cell.strip(), mark):g}" for mark in ".,")
+    return ValueError(
+        f"Column {name!r} has {cell!r} on line {line}, which could mean {readings}. "
+        "Save the file without thousands separators, and with a decimal point."
+    )
+
+
 def interpret(column: pd.Series, missing: list[str], decimal: str | None) -> pd.Series:
     """Make numbers of a text column that is mostly numbers; otherwise unify its spellings.
 
@@ -59,8 +87,12 @@ def interpret(column: pd.Series, missing: list[str], decimal: str | None) -> pd.
     given = np.array([cell not in missing for cell in cells], bool)
     numeric = np.array([is_number(cell) for cell in cells], bool) & given
     values: list[Any]
-    if 2 * counts[numeric].sum() > counts[given].sum() or not given.any():
+    words = list(itertools.compress(cells, given & ~numeric))
+    if mostly_numbers(counts[numeric], counts[given & ~numeric], words):
         values = _numbers(cells, column, codes, decimal)
+        given &= ~pd.Index(values, dtype=object).isin({number(mark, ".") for mark in missing})
+    elif {cell.lower() for cell in itertools.compress(cells, given)} <= {"true", "false"}:
+        values = [cell.lower() == "true" for cell in cells]
     else:
         values = _one_spelling(cells, counts)
     table = np.append(np.where(given, np.array(values, object), np.nan), np.nan)
@@ -77,11 +109,7 @@ def _numbers(cells: list[str], column: pd.Series, codes: Any, decimal: str | Non
     for i, cell in enumerate(cells):
         found = {number(cell, mark) for mark in readings} - {None}
         if len(found) > 1:
-            raise ValueError(
-                f"Column {column.name!r} has {cell!r} on line {column.index[np.argmax(codes == i)]}"
-                f", which could mean {' or '.join(f'{v:g}' for v in sorted(found))}. "  # type: ignore[type-var]
-                "Save the file with a decimal point and no thousands separators."
-            )
+            raise _ambiguous(column.name, cell, column.index[np.argmax(codes == i)])
         values.append(found.pop() if found else cell)
     return values
 

@@ -2,19 +2,21 @@
 
 import collections
 import csv
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .cells import MISSING, decimal_marks, is_number
+from .cells import decimal_marks, is_number
 
 SPACES = " "  # any run of spaces or tabs
+DELIMITERS = ("\t", ";", ",", "|", SPACES)  # the earlier wins a tie
 Record = tuple[int, list[str]]  # the number of a row's last line, and its cells
 
 
 class Layout(NamedTuple):
     delimiter: str
-    decimal: str | None  # None if nothing in these lines tells
+    marks: set[str]  # the decimal marks that these lines prove
     skip: int  # the lines above the first row of data
     header: list[str] | None
     width: int
@@ -28,117 +30,147 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
         yield reader.line_num, [cell.strip() for cell in row]
 
 
-def find_layout(lines: list[str], missing: list[str]) -> Layout:
-    tables = {d: [r for r in records(lines, d) if any(r[1])] for d in ("\t", ";", ",", "|", SPACES)}
+def find_layout(lines: list[str], missing: list[str], names: Sequence[str] = ()) -> Layout:
+    """`names` are columns that the file is expected to have. A row with them all is the header."""
+    tables = {d: [row for row in records(lines, d) if any(row[1])] for d in DELIMITERS}
     if not all(tables.values()):
         raise ValueError("The file is empty.")
-    delimiter = max(tables, key=lambda d: _merit(tables[d], d))
-    if not _merit(tables[delimiter], delimiter)[0]:
-        delimiter = "\t"  # one column
-    rows = tables[delimiter]
-    skip, header = _find_header(rows, missing)
-    body = [cells for line, cells in rows if line > skip]
-    marks = decimal_marks(cell for cells in body for cell in cells)
-    decimal = marks.pop() if len(marks) == 1 else "." if delimiter == "," else None
-    if decimal is None and not marks:
-        has_comma = any("," in cell and is_number(cell) for cells in body for cell in cells)
-        decimal = "." if not has_comma else "," if delimiter == ";" else None
-    return Layout(delimiter, decimal, skip, header, len(header) if header else _width(rows))
+    named = [(d, row) for d, rows in tables.items() for row in rows[:30] if {*names} <= {*row[1]}]
+    if names and named:
+        delimiter, (skip, header) = named[0]
+        top = _Top(tables[delimiter], missing, lines[-1].startswith('"'))
+        header = top.aligned(header) if len(header) > 1 else header
+    else:
+        delimiter = max(tables, key=lambda d: _merit(tables[d], d))
+        if not _merit(tables[delimiter], delimiter)[0]:
+            delimiter = "\t"  # one column
+        top = _Top(tables[delimiter], missing, lines[-1].startswith('"'))
+        skip, header = top.header()  # type: ignore[assignment]
+    body = [row for row in top.rows if row[0] > skip]
+    if header and body and re.fullmatch(r"[-=:+]{3,}", "".join(body[0][1])) and len(header) > 1:
+        skip = body[0][0]  # the header is underlined
+    marks = decimal_marks(cell for _, cells in body for cell in cells)
+    return Layout(delimiter, marks, skip, header, len(header) if header else top.width)
 
 
 def _width(rows: list[Record]) -> int:
-    """The commonest number of cells. Later rows win a tie, since titles come first."""
-    return collections.Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
-
-
-def _merit(rows: list[Record], delimiter: str) -> tuple[float, float]:
-    """How many rows a delimiter splits, and how cleanly. Ties go to the earlier delimiter."""
+    """The commonest number of cells in the later rows, which are past any title."""
     late = rows[len(rows) // 2 :]
-    cells = [cell for _, row in late for cell in row]
-    splits = sum(len(row) > 1 for _, row in late) > len(late) / 2
-    # With the wrong delimiter, the right one is left between the numbers in a cell.
-    mixed = sum(not is_number(c) and bool(re.search(r"[;\t|]|\d[ ,]+[-\d]|\w,$", c)) for c in cells)
-    if delimiter == SPACES:
-        splits = splits and any(map(is_number, cells)) and not any(c.endswith(",") for c in cells)
-        mixed += sum("," in cell and not is_number(cell) for cell in cells)
-    even = sum(len(row) == _width(rows) for _, row in rows) / len(rows)
-    return splits, even - (mixed > 0) * (0.3 + mixed / len(cells)) - 0.01 * (delimiter == SPACES)
+    return collections.Counter(len(cells) for _, cells in late).most_common(1)[0][0]
 
 
-def _find_header(rows: list[Record], missing: list[str]) -> tuple[int, list[str] | None]:
-    """The lines to skip and the column names. A header is a row of words above the numbers."""
-    width = _width(rows)
-    if len(rows) == 1 and not any(map(is_number, rows[0][1])):
-        return rows[0]
-    full = [cells for _, cells in rows if len(cells) == width]
-    columns = [
-        [c for c in column if c not in missing] for column in zip(*full[1:] or full, strict=True)
-    ]
-    numeric = [2 * sum(map(is_number, c[len(c) // 2 :])) > len(c[len(c) // 2 :]) for c in columns]
-    used = sum(map(bool, columns))
-    above = 0
-    for i, (line, cells) in enumerate(rows[:30]):
-        if cells[0].startswith("# ") and len(cells) >= width > 1:  # as numpy.savetxt writes it
-            cells = [cells[0][2:], *cells[1:]]
-        elif cells[0] == "#" and len(cells) == width + 1:
-            cells = cells[1:]
-        if len(cells) == width - 1 > 1 and not any(map(is_number, cells)):
-            # R leaves out the name of its index. Or every row but this ends in a delimiter.
-            if not columns[-1]:
-                cells = [*cells, ""]
-            elif len(set(columns[0])) == len(columns[0]) and not any("." in c for c in columns[0]):
-                cells = ["", *cells]
-        role = _role(cells, columns, numeric, used)
-        following = rows[i + 1][1] if i + 1 < len(rows) else []
-        if (
-            role == "header"
-            and any(numeric)
-            and _role(following, columns, numeric, used) == "header"
-        ):
-            # Of two rows of words, the first is a title if it reads like one; else the second
-            # holds units or stray words, and is reported as such.
-            role = (
-                "title"
-                if len(cells) != width
-                or "" in cells[1:used]
-                or rows[i + 1][0] > line + 1
-                or width < 3
-                or sum(map(is_number, cells))
-                else role
+def _merit(rows: list[Record], delimiter: str) -> tuple[bool, float]:
+    """Whether a delimiter splits the rows, then how evenly and into how many numbers."""
+    late, width = rows[len(rows) // 2 :], _width(rows)
+    cells = [cell for _, row in late for cell in row if cell]
+    numbers = sum(map(is_number, cells)) / len(cells)
+    splits, even = width > 1, sum(len(row) == width for _, row in rows) / len(rows)
+    if delimiter == SPACES:  # text has spaces too, so it takes numbers, and no other delimiter
+        others = sum(
+            bool(re.search("[,;|]", c)) and (c[-1] == "," or not is_number(c)) for c in cells
+        )
+        splits = splits and numbers > 0 and others < len(late)
+    return splits, round(even + numbers, 6)
+
+
+class _Top:
+    """The first rows of a file, and what its columns seem to hold."""
+
+    def __init__(self, rows: list[Record], missing: list[str], quoted: bool) -> None:
+        self.rows, self.missing, self.quoted, self.width = rows, missing, quoted, _width(rows)
+        full = [cells for _, cells in rows[1:] or rows if len(cells) == self.width]
+        self.columns = [[c for c in cells if c not in missing] for cells in zip(*full, strict=True)]
+        halves = [column[len(column) // 2 :] for column in self.columns]
+        self.numeric = [2 * sum(map(is_number, half)) > len(half) for half in halves]
+
+    def header(self) -> tuple[int, list[str] | None]:
+        """The lines to skip, and the names: the last row above the data that could be names."""
+        if len(self.rows) == 1 and not any(map(is_number, self.rows[0][1])):
+            return self.rows[0]
+        above: list[Record] = []
+        for line, cells in self.rows[:30]:
+            if self._is_data(cells, after_names=any(self._is_names(c) for _, c in above)):
+                break
+            above.append((line, self.aligned(cells)))
+        else:
+            if len(self.rows) > 30:
+                raise ValueError("Found no table in the first 30 lines of the file.")
+        if names := [(line, cells) for line, cells in reversed(above) if self._is_names(cells)]:
+            return min(names, key=lambda row: row[1].count(""))
+        # With no header, only a line that starts with text can be a title.
+        titles = [(line, cells) for line, cells in above if cells[0] and not is_number(cells[0])]
+        line, cells = titles[-1] if titles else (0, [""])
+        if len(cells) > self.width and any(len(c) == len(cells) for n, c in self.rows if n > line):
+            return line, cells  # most rows leave off their last cells, which are blank
+        if len(cells) > 1 and all(cells) and not cells[0].startswith("#"):
+            raise ValueError(
+                f"Line {line} looks like a header of {len(cells)} names, but the rows below have "
+                f"{self.width} cells. Check the delimiters, and quote any name with a space in it."
             )
-        if role == "header":
-            return line, cells
-        if role == "data":
-            if above and (words := rows[i - 1][1]) and _could_be_header(words, width):
-                raise ValueError(
-                    f"Line {above} looks like a header of {len(words)} names, but the rows below "
-                    f"have {width} cells. Check the delimiters, and quote names with spaces."
-                )
-            return above, None
-        above = line
-    raise ValueError("Found no table in the first 30 lines of the file.")
+        return line, None
 
+    def aligned(self, cells: list[str]) -> list[str]:
+        """A row of names, adjusted for the habits of NumPy, R and spreadsheets."""
+        if cells[0].startswith("#") and len(cells) > 1 and cells[0] != "#":
+            cells = [re.sub("^# (?!of )", "", cells[0]), *cells[1:]]
+        elif cells[0] == "#" and len(cells) == self.width + 1:
+            cells = cells[1:]
+        if not any(self.columns[len(cells) :]) and len(cells) > 1:  # rows end in spare delimiters
+            return cells + [""] * (self.width - len(cells))
+        if len(cells) == self.width - 1 > 1:  # R gives its index no name
+            index = self.columns[0]
+            counts = any(index == [str(i + k) for i in range(len(index))] for k in (0, 1))
+            if counts or (len({*index}) == len(index) and (self.quoted or not self.numeric[0])):
+                return ["", *cells]
+        return cells
 
-def _could_be_header(cells: list[str], width: int) -> bool:
-    return len(cells) != width and len(cells) > 1 and all(cells) and not cells[0].startswith("#")
+    def _words(self, cells: list[str]) -> int:
+        """How many cells have words where the rows below have numbers."""
+        pairs = zip(cells, self.numeric, strict=False)
+        return sum(n and cell not in self.missing and not is_number(cell) for cell, n in pairs)
 
+    def _numbers_are_names(self, cells: list[str]) -> bool:
+        """As in 0, 1, target or in country, 2019, 2020."""
+        numbers = [cell for cell in cells if is_number(cell)]
+        if not all(cell.isdecimal() for cell in numbers):
+            return False
+        first = int(numbers[0])
+        counting = numbers == [str(first + i) for i in range(len(numbers))]
+        counting = counting and (len(numbers) > 1 or cells[0] == "0") and first < 2
+        if self._words(cells):
+            return counting or all(1900 <= int(cell) < 2100 for cell in numbers)
+        # 0, 1, 2 could be data, unless the columns below hold fractions or two other labels.
+        below = [(cell, c) for cell, c in zip(cells, self.columns, strict=True) if cell in numbers]
+        unlike = any(
+            re.search("[.,]", "".join(c)) or len({*c}) == 2 < len({*c, cell}) for cell, c in below
+        )
+        return counting and first == 0 and len(numbers) > 1 and (unlike or not cells[0])
 
-def _role(cells: list[str], columns: list[list[str]], numeric: list[bool], used: int) -> str:
-    """Whether a row near the top is a 'title', the 'header' or 'data'."""
-    filled = [cell for cell in cells if cell]
-    if filled and all(is_number(cell) or cell in MISSING for cell in filled):
-        counting = filled == [str(j) for j in range(len(filled))] and len(filled) > 1
-        fractions = any(re.search(r"[.,]", cell) for column in columns[:-1] for cell in column)
-        return "header" if counting and (fractions or not cells[0]) else "data"  # pandas' 0, 1, 2
-    if len(cells) < len(columns) or 2 * len(filled) <= used or len(filled) == 1 < used:
-        return "title"
-    if len(cells) > len(columns) and any(map(is_number, cells)):
-        return "data" if is_number(cells[0]) else "title"
-    pairs = list(zip(cells, columns, numeric, strict=False))
-    if not any(numeric):
-        recurs = any(column.count(cell) for cell, column, _ in pairs if cell)
-        return "data" if recurs else "header"
-    over_numbers = [cell for cell, _, is_numeric in pairs if is_numeric]
-    words = [cell for cell in over_numbers if cell not in MISSING and not is_number(cell)]
-    years = [cell for cell in over_numbers if re.fullmatch(r"(19|20)\d\d", cell)]
-    return "header" if words and sum(map(is_number, over_numbers)) == len(years) else "data"
+    def _is_data(self, cells: list[str], after_names: bool) -> bool:
+        numbers = sum(map(is_number, cells))
+        if len(cells) != self.width:
+            return numbers == len(cells) > 1
+        if numbers and self._numbers_are_names(cells) and not after_names:
+            return False
+        # A level recurs in its column, and a name does not. Only the first row is not counted.
+        itself = cells is not self.rows[0][1]
+        levels = zip(cells, self.columns, self.numeric, strict=True)
+        recurs = [column.count(cell) > itself for cell, column, n in levels if cell and not n]
+        if recurs and all(recurs) and self._words(cells) < 2:
+            return True
+        if not any(self.numeric):
+            return after_names or any(recurs)
+        values = itertools.compress(cells, self.numeric)
+        given = any(is_number(cell) or (cell and cell in self.missing) for cell in values)
+        alone = sum(map(bool, cells)) == 1 < sum(map(bool, self.columns))
+        return given and (after_names or not alone)
+
+    def _is_names(self, cells: list[str]) -> bool:
+        """Not a title padded with blanks, nor a row of units or of marks for missing values."""
+        if len(cells) < self.width or any(cells[self.width :]):
+            return False
+        if any(self.numeric) and not self._words(cells) and not any(map(is_number, cells)):
+            return False
+        names = list(itertools.compress(cells, self.columns))
+        filled = sum(bool(re.match(r"(?![(\[]).*\w", name)) for name in names)
+        return filled >= max(len(names) - (not cells[0] or len(names) > 2), 1)

@@ -5,7 +5,7 @@ import io
 import itertools
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,42 +13,49 @@ import numpy as np
 import pandas as pd
 
 from ..checks import listed
-from .cells import MISSING, interpret, is_number
-from .layout import SPACES, Layout, find_layout, records
+from .cells import MISSING, interpret, is_number, refuse_dot_thousands
+from .layout import SPACES, find_layout, records
 
-_TOTALS = ("total", "totals", "grand total", "sum")
 _SMALL = 5_000_000  # bytes; a larger file gets a second, line-by-line look only if it needs one
+_NOTE = re.compile(r"\"?(# |```|(sources?|notes?):)", re.IGNORECASE)
+_TOTAL = re.compile(r"\"?((grand )?totals?|sum):?\"?\s*[,;|\t ]", re.IGNORECASE)
 
 
 def read_table(
-    path: str | os.PathLike[str], *, encoding: str = "utf-8", na: str | list[str] | None = None
+    path: str | os.PathLike[str], *, encoding: str = "utf-8", na: Any = None
 ) -> pd.DataFrame:
     """Read a table separated by commas, semicolons, tabs or spaces.
 
     A title, empty rows, a footer and an unnamed index column are left out. Without a header, the
-    columns are x1, x2, …, y. `na` is text that marks a missing value, beside blanks, NA and NaN.
+    columns are x1, x2, …, y. `na` is one or more marks of a missing value, beside blanks and NA.
     """
-    return File.open(path, encoding, na).table().reset_index(drop=True)
+    return File(path, encoding, na).table().reset_index(drop=True)
 
 
-@dataclass
 class File:
-    content: bytes
-    encoding: str
-    missing: list[str]
-    layout: Layout = Layout(",", ".", 0, None, 0)
+    """A table's text and layout.
 
-    @classmethod
-    def open(cls, path: Any, encoding: str, na: str | list[str] | None) -> "File":
-        extra = [na] if isinstance(na, str) else [str(text) for text in na or []]
-        # utf-8-sig is UTF-8 that skips a byte-order mark.
-        codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
-        file = cls(Path(path).expanduser().read_bytes(), codec, MISSING + extra)
+    For a file of rows to predict, give the model's column `names` and the `decimal` mark of the
+    file that it was fitted on. No row of such a file is left out, however empty.
+    """
+
+    def __init__(
+        self,
+        path: Any,
+        encoding: str,
+        na: Any,
+        names: Sequence[str] = (),
+        decimal: str | None = None,
+    ) -> None:
+        extra = [] if na is None else na if isinstance(na, list | tuple) else [na]
+        self.missing, self.every_row = MISSING + [str(mark) for mark in extra], bool(names)
         try:
-            text = file.content.decode(codec)
+            # Reading as text turns every kind of line end into \n.
+            text = Path(path).expanduser().read_text(encoding).removeprefix("\ufeff")
             if "\0" in text:
                 raise UnicodeError("it has NUL characters")
-            file.layout = find_layout(list(itertools.islice(file._text(), 200)), file.missing)
+            head = io.StringIO(text[:5_000_000]).readlines()[:200]
+            self.layout = layout = find_layout(head, self.missing, names)
         except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{path} is not {encoding} text ({error}). Save a spreadsheet as CSV, or give the "
@@ -56,43 +63,68 @@ class File:
             ) from None
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{path}: {error}") from None
-        return file
+        self.content = self._without_footer(text, head[layout.skip :]).encode()
 
-    def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BytesIO(self.content), self.encoding)
+        # None leaves each column to prove its own mark, or to be refused if it is ambiguous.
+        self.decimal = next(iter(layout.marks)) if len(layout.marks) == 1 else None
+        if not layout.marks:
+            commas = layout.delimiter == ";" and re.search(r"\d,\d", text)
+            self.decimal = "." if layout.delimiter == "," else "," if commas else decimal
 
-    def table(self, *, as_text: bool = False, keep_blank: bool = False) -> pd.DataFrame:
-        """The rows, indexed by line. `keep_blank` keeps rows of empty cells between the others."""
-        layout, small = self.layout, len(self.content) < _SMALL
-        options: dict[str, Any] = {"dtype": str, "na_values": [""]}
-        if not as_text:
-            options = {"na_values": self.missing, "decimal": layout.decimal or "."}
-        table = self._parse(options)
+    def _without_footer(self, text: str, head: list[str]) -> str:
+        end, delimiter = len(text), self.layout.delimiter
+        for _ in range(20):
+            start = text.rfind("\n", 0, end) + 1
+            line = text[start:end].strip()
+            is_note = not line or _NOTE.match(line) and not any(map(_NOTE.match, head[:1]))
+            if line and not self.every_row and self.layout.width > 1:
+                alone = delimiter not in line.replace("\t", delimiter) and not is_number(line)
+                is_total = _TOTAL.match(line) and sum(bool(_TOTAL.match(h)) for h in head) < 2
+                is_note = is_note or (alone and line[-1] != '"') or is_total
+            if not is_note or not start:
+                break
+            end = start - 1
+        return text[:end]
+
+    def _lines(self) -> io.TextIOWrapper:
+        """The text from the first row of data."""
+        text = io.TextIOWrapper(io.BytesIO(self.content), "utf-8")
+        for _ in range(self.layout.skip):
+            text.readline()
+        return text
+
+    def table(self, *, as_text: bool = False) -> pd.DataFrame:
+        """The rows, indexed by their lines in the file."""
+        layout = self.layout
+        if as_text:
+            table = self._parse(dtype=str, na_values=[""])
+        else:
+            table = self._parse(na_values=self.missing, decimal=self.decimal or ".")
         table.index = pd.RangeIndex(len(table), name="line") + layout.skip + 1
-        if small or table.iloc[:, layout.width - 1].isna().any() or table.iloc[:, -1].notna().any():
-            table = self._check_rows(table, keep_blank)
-        table = self._without_footer(table)
+        last, spare = table.iloc[:, -2], table.iloc[:, -1]
+        if len(self.content) < _SMALL or last.isna().any() or spare.notna().any():
+            table = self._check_rows(table)
         if table.empty:
             raise ValueError("The file has a header but no rows.")
-        table = self._named(table.iloc[:, : layout.width])
+        table = self._named(table.iloc[:, :-1])
         if as_text:
             return table
+        if self.decimal is None and layout.delimiter == ";":
+            refuse_dot_thousands(self.table(as_text=True))
         for name, column in table.items():
             if column.dtype.kind == "O":
-                table[name] = column = interpret(column, self.missing, layout.decimal)
-            if column.dtype.kind == "f" and all(map(_is_whole, (column[:9], column))):
+                table[name] = column = interpret(column, self.missing, self.decimal)
+            if column.dtype.kind == "f" and _is_whole(column[:9]) and _is_whole(column):
                 table[name] = column.astype(np.int64)
         return table
 
-    def _parse(self, options: dict[str, Any]) -> pd.DataFrame:
-        text, layout = self._text(), self.layout
-        for _ in range(layout.skip):
-            text.readline()
+    def _parse(self, **options: Any) -> pd.DataFrame:
+        delimiter = self.layout.delimiter
         try:
             return pd.read_csv(
-                text,
-                sep=r"\s+" if layout.delimiter == SPACES else layout.delimiter,
-                names=range(layout.width + 1),  # one spare, for a delimiter at the end of a line
+                self._lines(),
+                sep=r"\s+" if delimiter == SPACES else delimiter,
+                names=range(self.layout.width + 1),  # one spare, for a delimiter at a line's end
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
@@ -109,7 +141,7 @@ class File:
         delimiter, _, skip, _, width = self.layout
         found = []
         try:
-            for line, cells in records(itertools.islice(self._text(), skip, None), delimiter):
+            for line, cells in records(self._lines(), delimiter):
                 # Between spaces a blank leaves no trace, so there is no telling which cell it was.
                 short = delimiter == SPACES and any(cells) and len(cells) < width
                 if short or any(cells[width:]) or len(cells) > width + 1:
@@ -122,40 +154,25 @@ class File:
             raise ValueError(f"The file is not a table: {error}. Is a quote left open?") from None
         return found
 
-    def _check_rows(self, table: pd.DataFrame, keep_blank: bool) -> pd.DataFrame:
+    def _check_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         lines, counts, filled = np.array(self._rows(), int).reshape(-1, 3).T
         if len(lines) != len(table):
             raise ValueError("The file is not a table: its quotes do not pair up.")
         keep = filled > 0
-        if keep_blank and keep.any():
-            between = (lines > lines[keep][0]) & (lines < lines[keep][-1])
-            keep |= (counts > 1) | (between & (self.layout.width == 1))
+        if self.every_row:  # in a single column, an empty line is a missing value
+            keep |= (counts > 1) | (self.layout.width == 1)
         return table.set_axis(pd.Index(lines, name="line"))[keep]
 
-    def _without_footer(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Drop a last row of totals, and notes that stand alone below the last full row."""
-        tail = self.content[-2000:].decode(self.encoding, "ignore").splitlines()[1:]
-        notes = {line.strip() for line in tail if self.layout.delimiter not in line}
-        while len(table) > 1 and self.layout.width > 1:
-            first = str(table.iat[-1, 0]).strip()
-            is_total = first.casefold() in _TOTALS and (table[0] == table.iat[-1, 0]).sum() == 1
-            if not is_total and (first not in notes or is_number(first)):
-                break
-            table = table[:-1]
-        return table
-
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
-        header = [" ".join(name.split()) for name in self.layout.header or [""] * table.shape[1]]
-        blank = [not name and table[j].isna().all() for j, name in enumerate(header)]
         if self.layout.header is None:
-            blank = [all(blank[: j + 1]) or all(blank[j:]) for j in range(len(blank))]
-        names = {j: name for j, name in enumerate(header) if not blank[j]}
-        if self.layout.header is None:
-            names = {j: f"x{i + 1}" for i, j in enumerate(names)} | {max(names, default=0): "y"}
-        for j in list(names)[:-1]:
-            if not re.fullmatch(r"|Unnamed: 0(\.\d+)?", names[j]):
-                break
-            del names[j]  # an index, as R and pandas write it
+            filled = np.flatnonzero(table.notna().any() | self.every_row)
+            kept = range(filled[0], filled[-1] + 1) if len(filled) else table.columns
+            names = {j: f"x{i + 1}" for i, j in enumerate(kept)} | {kept[-1]: "y"}
+        else:
+            header = enumerate(" ".join(name.split()) for name in self.layout.header)
+            names = {j: name for j, name in header if name or table[j].notna().any()}
+            unnamed = re.compile(r"|Unnamed: 0(\.\d+)?").fullmatch  # an index, from R or pandas
+            names = dict(itertools.dropwhile(lambda item: unnamed(item[1]), names.items()))
         columns = pd.Index([name or f"x{j + 1}" for j, name in names.items()])
         if not columns.is_unique:
             raise ValueError(f"The header repeats {listed(columns[columns.duplicated()])}.")

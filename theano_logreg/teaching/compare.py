@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pytensor
 import pytensor.tensor as pt
-from pytensor.gradient import pushforward
 
 from .. import checks
 from ..backend.descent import value_and_gradient
@@ -24,6 +23,7 @@ from ..plotting import axes, legend
 from . import by_hand
 from .answers import Answer, Problem
 from .display import html
+from .graphs import forward_mode
 
 
 @dataclass(repr=False, eq=False)
@@ -106,7 +106,7 @@ def plot_gradient_costs(
     """Time a whole gradient by each method, on 100 random rows, as parameters are added."""
     model = model or Model()
     at, direction = pt.dvector("at"), pt.dvector("direction")
-    along = pushforward(model.cost, model.theta, direction, use_op_pushforward=True)
+    along = forward_mode(model.cost, [model.theta], [direction])
     cost, forward, reverse = (
         pytensor.function(
             [at, model.X, model.y, *extra], output, givens={model.theta: at}, mode=INTERPRETED

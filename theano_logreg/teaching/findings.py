@@ -21,6 +21,7 @@ from . import slips
 from .answers import Problem
 
 SHAPES = [(7, 5), (10, 5), (8, 6)]
+ENTRIES = [0, 1, 2, 3, -1]  # of θ: all those of the first shape
 Gradient = Callable[[Problem], Array]
 
 
@@ -156,7 +157,7 @@ def data_term(probes: list[Probes], model: Model) -> list[Finding | None]:
         else None
     )
     findings = []
-    for j in range(SHAPES[0][1]):
+    for j in ENTRIES:
         same = fit(j, likely) if likely else None
         findings.append(same or _simplest(functools.partial(fit, j), _combinations(parts, 1)))
     return findings
@@ -219,6 +220,4 @@ def penalty_term(probes: list[Probes], model: Model) -> list[Finding | None]:
         return size and Finding(said, size[0], np.sign(size[1]) if choice[0] else size[1])
 
     parts = [forms, slips.STRENGTHS]
-    return [
-        _simplest(functools.partial(fit, j), _combinations(parts, 2)) for j in range(SHAPES[0][1])
-    ]
+    return [_simplest(functools.partial(fit, j), _combinations(parts, 2)) for j in ENTRIES]

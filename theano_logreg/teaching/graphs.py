@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor
 from pytensor.compile import SharedVariable
+from pytensor.gradient import pushforward
 from pytensor.graph import Constant, ancestors, graph_inputs
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, Elemwise
@@ -17,7 +18,7 @@ from ..backend.rewrites import op_name
 from ..costs import Tensor
 from .display import numbers
 
-_INFIX = {"Add": "+", "Sub": "−", "Mul": "×", "TrueDiv": "/", "Pow": "^", "Dot": "@"}
+_INFIX = {"Add": "+", "Sub": "−", "Mul": "×", "TrueDiv": "/", "Pow": "^", "Dot": "@", "Matmul": "@"}
 _INFIX |= {"LT": "<", "GT": ">", "LE": "≤", "GE": "≥", "EQ": "=", "NEQ": "≠"}
 _FORMS = {"Neg": "−{}", "Sqr": "{}²", "DimShuffle": "{}ᵀ"}
 _CALLS = {"Sigmoid": "σ", "Shape_i": "length", "Shape": "shape"}
@@ -206,6 +207,14 @@ def dimensions(v: Tensor) -> list[str]:
         ):
             found[out] = ["n − 1"]
     return of(v)
+
+
+def forward_mode(output: Tensor, inputs: list[Tensor], tangents: list[Tensor]) -> Tensor:
+    """A few operations have no forward rule. PyTensor then builds one from two backward passes."""
+    try:
+        return pushforward(output, inputs, tangents, use_op_pushforward=True)
+    except NotImplementedError:
+        return pushforward(output, inputs, tangents)
 
 
 def evaluate(outputs: list[Tensor], given: dict[Tensor, Any]) -> list[Any]:

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 import sympy
 
@@ -69,6 +70,7 @@ def _refute(pair: list[Any], label: int) -> tuple[str, tuple[float, int]] | None
     return None
 
 
+@np.errstate(all="ignore")  # PyTensor tries each constant as a float32
 def _read(answer: Any) -> Tensor:
     """The answer as a graph of `Z` and `Y`."""
     try:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.gradient import pullback, pushforward
+from pytensor.gradient import pullback
 from pytensor.graph import ancestors, graph_replace, rewrite_graph
 
 from .. import checks
@@ -187,7 +187,7 @@ def _forward(
     for v in [v for v in moving if v.owner]:
         local, stands_for = _cut_loose(v, names)
         seeds = {new: new.type(f"d({names[u]})") for new, u in stands_for.items() if u in moving}
-        rule = pushforward(local, list(seeds), list(seeds.values()), use_op_pushforward=True)
+        rule = graphs.forward_mode(local, list(seeds), list(seeds.values()))
         # The raw rule has a term "× 0" for each fixed input, and for w² that is log(w) × 0 = NaN.
         rule = rewrite_graph(rule, ("canonicalize",), clone=True)
         known = {seed: tangent[stands_for[new]] for new, seed in seeds.items()}

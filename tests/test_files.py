@@ -1,0 +1,189 @@
+"""Files as people save them, through `read_table` and the command line."""
+
+import csv
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import theano_logreg as tl
+
+X, Y = tl.load_admissions()
+CLEAN = X.assign(
+    gre=X["gre"] * 5,
+    rank=X["rank"].map({1: "top tier", 2: "Zürich, old", 3: "None", 4: "low"}),
+    admit=Y.map({0: "No", 1: "Yes"}),
+)
+CSV = CLEAN.to_csv(index=False)
+HEADER, *LINES = CSV.splitlines(keepends=True)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def save(text, name="data.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return save
+
+
+FORMS = {
+    "semicolons": CLEAN.to_csv(index=False, sep=";", decimal=","),
+    "tabs": CLEAN.to_csv(index=False, sep="\t"),
+    "tabs and commas": CLEAN.to_csv(index=False, sep="\t", decimal=","),
+    "spaces": CLEAN.to_csv(index=False, sep=" "),
+    "quoted commas": CLEAN.to_csv(index=False, decimal=","),
+    "thousands": CLEAN.assign(gre=CLEAN["gre"].map("${:,}".format)).to_csv(index=False),
+    "mark and CRLF": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "padded": CLEAN.to_csv(index=False, sep="|").replace("|", "  |  "),
+    "empty rows": "\n" + HEADER + ",,,\n" + "\n".join(LINES) + "\n,,,\n",
+    "title": "Admissions, 2024\n\n" + CSV,
+    "padded title": "Admissions,,,\n,,,\n" + CSV,
+    "wide title": "one, two, three, four\n" + CSV,
+    "footer": CSV + "Total,1,2,3\n\nSource: made up, 2024\n",
+    "pandas' index": CLEAN.to_csv(),
+    "R's index": CLEAN.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC),
+    "last delimiter": CSV.replace("\n", ",\n"),
+    "spellings": CSV.replace("Yes", "yes ", 9).replace("No\n", " NO\n", 9),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_table(form, write):
+    pd.testing.assert_frame_equal(tl.read_table(write(FORMS[form])), CLEAN)
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("1,5 2 0\n3 4,25 1\n", {"x1": [1.5, 3], "x2": [2, 4.25], "y": [0, 1]}),
+        ("Title\n1\t0\n2\t1\n", {"x1": [1, 2], "y": [0, 1]}),
+        ("red,1,yes\nblue,2,no\n", {"x1": ["red", "blue"], "x2": [1, 2], "y": ["yes", "no"]}),
+        ("0,1,target\n.5,.7,0\n.2,.1,1\n", {"0": [0.5, 0.2], "1": [0.7, 0.1], "target": [0, 1]}),
+        ("tags,y\na;b,0\nb;c,1\n", {"tags": ["a;b", "b;c"], "y": [0, 1]}),
+        ("a;b\n1.200;0,5\n950;1\n", {"a": [1200, 950], "b": [0.5, 1]}),
+        ("gene,y\nAA,0\nAa,1\naa,1\n", {"gene": ["AA", "Aa", "aa"], "y": [0, 1, 1]}),
+    ],
+)
+def test_small_files(text, expected, write):
+    assert tl.read_table(write(text)).to_dict("list") == expected
+
+
+def test_another_encoding(write, cli):
+    path = write(CSV.encode("cp1252"))
+    assert "--encoding" in cli(path, fails=True)
+    assert "Zürich" in cli(path, "--encoding", "cp1252")
+
+
+@pytest.mark.parametrize(
+    "text, options, words",
+    [
+        ("", "", "empty"),
+        ("a,y\n", "", "no rows"),
+        ("a,a,y\n1,2,0\n", "", "repeats a"),
+        ("a,y\n1,0\n2,1,7\n3,1\n4,0\n", "", "Line 3 has 3 cells"),
+        ("age,pay,y\n25,35,000,0\n31,42,500,1\n", "", "Line 1 looks like a header of 3"),
+        ("a\ty\n1,200\t0\n950\t1\n", "", "'1,200' on line 2"),
+        ("a;y\n1.200;0\n950;1\n", "", "'1.200' on line 2"),
+        ("a,y\n1,0\n\noops,1\n3,1\n4,0\n", "", "'a' should hold numbers, but the row on line 4"),
+        ("a,b,y\n0,1,0\n1,2,1\n1,3,0\n", "", "Candidates: a, y"),
+        ("a,y\n1,x\n2,y\n3,z\n", "--target y", "3 classes: x, y, z"),
+        ("a,y\n1,1\n2,1\n", "--target y", "'y' has only one class"),
+        ("name,y\nAl,0\nBo,1\nCy,0\nDi,1\n", "", "--drop"),
+        ("day,y\n2020-01-01,0\n2020-01-02,1\n2020-01-03,1\n", "", "--drop"),
+        ("user_id,y\n7,0\n3,1\n9,1\n", "", "--drop"),
+        (CSV, "--features gre,age", "no column 'age'"),
+        (CSV, "--lambda -1", "--lambda"),
+        (CSV, "--degree 500", "limit is 5,000"),
+        (CSV, "--plot x.png", "one or two numeric features"),
+        (CSV, "--predict x.csv", "go together"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_one_line_names_the_cause(text, options, words, write, cli):
+    assert words in cli(write(text), *options.split(), fails=True)
+
+
+def test_a_missing_file(cli, tmp_path):
+    assert "No such file" in cli(tmp_path / "absent.csv", fails=True)
+
+
+def test_blanks_count_only_in_columns_that_are_used(write, cli):
+    table = CLEAN.assign(gpa=CLEAN["gpa"].mask(Y.index > 396), note=np.nan)
+    path = write(table.to_csv(index=False).replace("Yes", "?", 1))
+    report = cli(path, "--drop", "note", "--na", "?", "--json")
+    assert (report["rows"], report["rows_dropped"], report["positive"]) == (396, 4, "Yes")
+    assert "Dropped 4 row(s)" in cli(path, "--drop", "note", "--na", "?")
+
+
+def test_predictions_line_up_and_text_stays_text(write, cli, tmp_path):
+    new = write(
+        "rank;gpa;gre;=who\nLOW;3,5;3000;=1+1\n;;;\nnew;3;3000;-2\nlow;3;2500;007\n", "new.csv"
+    )
+    cli(write(CSV), "--predict", new, "--output", tmp_path / "out.csv")
+    out = pd.read_csv(tmp_path / "out.csv", dtype={"'=who": str})
+    rows = pd.DataFrame({"gre": [3000, 2500], "gpa": [3.5, 3], "rank": "low"})
+    first, last = tl.LogisticRegression().fit(CLEAN.iloc[:, :3], Y).predict_proba(rows)[:, 1]
+    assert_allclose(out["probability"], [first, np.nan, np.nan, last])
+    assert out["'=who"].dropna().tolist() == ["'=1+1", "-2", "007"]
+
+
+@pytest.mark.parametrize("new", ["1\n\n0\n", 'x1\n1,0\n""\n0,0\n', "1,1\n,0\n0,1\n"])
+def test_predictions_for_one_column(new, write, cli, tmp_path):
+    train = write("0,0\n0,0\n0,0\n0,1\n1,0\n1,1\n1,1\n1,1\n")
+    cli(train, "--predict", write(new, "new.csv"), "--output", tmp_path / "out.csv")
+    assert_allclose(pd.read_csv(tmp_path / "out.csv")["probability"], [0.75, np.nan, 0.25])
+
+
+def test_a_failure_writes_nothing_and_inputs_are_safe(write, cli, tmp_path):
+    train, new = write(CSV), write("gre\n1\n", "new.csv")
+    (tmp_path / "link.csv").symlink_to(train)
+    before = sorted(tmp_path.iterdir())
+    for output in train, new, tmp_path / "link.csv":
+        assert "overwrite" in cli(train, "--predict", new, "--output", output, fails=True)
+    outputs = "--plot", tmp_path / "p.png", "--output", tmp_path / "out.csv"
+    assert "gpa" in cli(train, "--features", "gre,gpa", "--predict", new, *outputs, fails=True)
+    assert sorted(tmp_path.iterdir()) == before and train.read_bytes() == CSV.encode()
+
+
+def test_published_fits(shared, cli):
+    cases = json.loads((shared / "expected.json").read_text())
+    assert len(cases) >= 8
+    for case in cases.values():
+        options = ["--target", case["target"], "--features", ",".join(case["features"])]
+        if numeric := [name for name, level in case["categorical_reference"].items() if level == 1]:
+            options += ["--categorical", ",".join(numeric)]
+        report = cli(shared / case["file"], *options, "--na", "Challenger Accident", "--json")
+        assert (report["rows"], report["positive"]) == (case["rows_used"], case["positive"])
+        assert report["separated"] == list(case.get("infinite_coefficients", []))
+        terms, fit = {term["name"]: term for term in report["terms"]}, case["fit"]
+        assert set(terms) == {*fit["coef"], *report["separated"]}
+        assert all(
+            terms[name]["coef"] is terms[name]["std_err"] is None for name in report["separated"]
+        )
+        columns = {
+            "coef": "coef",
+            "se": "std_err",
+            "p": "p",
+            "wald_ci_low": "ci_low",
+            "wald_ci_high": "ci_high",
+        }
+        for theirs, ours in columns.items():
+            for name, value in fit.get(theirs, {}).items():
+                assert math.isclose(terms[name][ours], value, rel_tol=1e-5), (case["file"], name)
+        for name in {"deviance", "null_deviance", "aic", "bic", "accuracy", "auc"} & set(fit):
+            assert math.isclose(report[name], fit[name], rel_tol=1e-7), (case["file"], name)
+
+
+def test_the_reference_files_as_they_come(shared, cli):
+    folder = shared / "reference"
+    message = cli(
+        folder / "challenger_data.csv", "--target", "Damage Incident", "--drop", "Date", fails=True
+    )
+    assert "line 26" in message and "--na" in message
+    assert "--drop" in cli(folder / "titanic.csv", "--target", "Survived", fails=True)
+    report = cli(folder / "birthwt.csv", "--target", "low", "--drop", "rownames", "--json")
+    assert "bwt" in report["separated"] and report["accuracy"] == 1
