@@ -11,6 +11,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 from pytensor.link.numba.dispatch import numba_funcify
 
@@ -38,6 +40,19 @@ def at(_: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(result))
 
     return result(address), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start loading a cache line into L2. Any address will do: it is only a hint."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        line, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [line, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(arguments[0], line), flag(0), flag(2), flag(1)])
+
+    return numba.void(address), generate
 
 
 @inline
@@ -94,6 +109,9 @@ def gradient_by_row(
     for i in range(0, count, 4):
         a, b, c, d = four_rows(first, stride, i, count)
         p, q, r, s = slope[i], slope[i + 1], slope[i + 2], slope[i + 3]
+        for row in range(i + count, i + count + 4):  # memory would be idle: fetch the next block
+            for offset in range(0, 8 * n, 64):
+                prefetch(first + row * stride + offset)
         for j in range(n):
             o = centre[j]
             out[j] += p * less(a[j], o) + q * less(b[j], o) + r * less(c[j], o) + s * less(d[j], o)

@@ -4,7 +4,7 @@ import collections
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -68,6 +68,7 @@ class Rows:
     w: Array | None  # a weight of 0 leaves a row out, with no copy of the rest
     centre: Array
     is_sample: bool = False
+    _sweeps: dict[Formula, Callable[[Array], Array] | None] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -80,7 +81,7 @@ class Rows:
     def total(self) -> float:
         return float(len(self) if self.w is None else self.w.sum())
 
-    @property
+    @functools.cached_property
     def is_small(self) -> bool:
         return self.is_sample or len(self) <= max(BLOCK_CELLS // self.n, 4 * self.n)
 
@@ -104,7 +105,7 @@ class Rows:
         """A copy of a few rows, each weighted for the number of rows that it stands for."""
         X = [column[index] for column in self.X] if isinstance(self.X, list) else self.X[index]
         w = stands_for if self.w is None else stands_for * self.w[index]
-        return Rows(X, self.y[index], w, self.centre, is_sample=True)
+        return Rows(readable(X), self.y[index], w, self.centre, is_sample=True)
 
     def sum(self, function: Callable[[Block], T]) -> T:
         """The sum of `function` over blocks. It may be of lists, which joins them in order."""
@@ -121,38 +122,41 @@ class Rows:
         shares = [starts[i : i + share] for i in range(0, len(starts), share)]
         return functools.reduce(operator.iadd, spread(add, shares))
 
-    def sweeper(self, loss: Formula) -> Callable[[Array], Array]:
-        """A function of theta that gives the total loss, then its gradient, in one array."""
-        _cells[loss] += len(self) * self.n
-        if _cells[loss] >= COMPILE_AFTER:
-            return self._compiled(loss)
+    def sweep(self, loss: Formula, theta: Array) -> Array:
+        """The total loss and then its gradient, in one array."""
+        if loss not in self._sweeps:
+            _cells[loss] += len(self) * self.n * (not self.is_sample)
+            self._sweeps[loss] = self._compiled(loss) if _cells[loss] >= COMPILE_AFTER else None
+        if compiled := self._sweeps[loss]:
+            return compiled(theta)
 
-        def part(theta: Array, block: Block) -> Array:
+        def part(block: Block) -> Array:
             values, slopes = loss.value_and_slope(block.A @ theta, block.y)
             return np.concatenate([[block.w @ values], (block.w * slopes) @ block.A])
 
-        return lambda theta: self.sum(functools.partial(part, theta))
+        return self.sum(part)
 
     def _compiled(self, loss: Formula) -> Callable[[Array], Array]:
         from .kernels import sweep_kernel
 
-        kernel, X, m, n = sweep_kernel(loss), self.X, len(self), self.n - 1
+        # Nothing below refers to self, so the rows are freed as soon as the fit lets go of them.
+        kernel, X, y, m, n = sweep_kernel(loss), self.X, self.y, len(self), self.n - 1
         if isinstance(X, list):
             columns, stride = np.array([column.ctypes.data for column in X]), 0
         else:
             columns = X.ctypes.data + X.strides[1] * np.arange(n)
             stride = 0 if X.strides[0] == 8 else X.strides[0]
-        block = max(32, min(BLOCK, (2**12 if stride else 2**16) // n // 32 * 32))
+        block = max(16, min(BLOCK, (2**11 if stride else 2**16) // n // 32 * 32))
         # The shares depend on the data alone, so the sum does not vary with the thread count.
-        shares = 1 if m * n < 2**19 else 2 * max(2, m * n // 2**23)
-        share = -(-m // shares // block) * block
+        shares = 1 if m * (n + 15) < 2**19 else 2 * (1 + m * n // 2**24)
+        share = -(-m // (shares * block)) * block
         centre, weights, ones = *aligned(2, -(-(n + 3) // 8) * 8), np.ones(block)
         centre[:n] = self.centre
         w = ones[:0] if self.w is None else self.w
 
         def part(bias: float, start: int) -> Array:
             z, gradient = aligned(2, max(block + 8, len(centre)))
-            data = (columns, stride, centre, bias, weights, self.y, w)
+            data = (columns, stride, centre, bias, weights, y, w)
             sums = kernel(*data, start, min(start + share, m), z, ones, gradient)
             return np.concatenate([sums, gradient[:n]])
 

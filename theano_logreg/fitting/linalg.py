@@ -43,26 +43,30 @@ def tamed(A: Array) -> Array:
     return A / size[:, None]
 
 
-def independent(rows: Rows, among: Array) -> tuple[Array, Array]:
+def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple[Array, Array]:
     """Of the columns `among`, those that are no combination of earlier ones.
 
-    Also a null vector for each of the others, as the columns of a matrix.
+    Also a null vector for each of the others, as the columns of a matrix. A penalty shares a
+    coefficient among duplicates, so with one, `only_constants` are redundant.
     """
-    G = rows.sum(lambda block: block.A.T @ block.A)
-    if not np.isfinite(G).all():
+    spread = np.sqrt(rows.sum(lambda block: np.einsum("ij,ij->j", block.A, block.A)))
+    if not np.isfinite(spread).all():
         raise FloatingPointError
-    spread = np.sqrt(G.diagonal())
     rounding = _rounding(spread, rows.centre)
     varies = among[spread[among] > 2 * rounding[among]]
-    T = inverse_root(part(G, varies)) if len(varies) else None
-    if T is not None and (rounding[varies] @ np.abs(T)).max() < 0.25:
+    if only_constants or not len(varies) or _plainly_independent(rows, varies, rounding):
         kept, null = varies, np.zeros((rows.n, 0))
     else:
         R = triangle(rows, lambda block: tamed(block.A))
         kept, null = _one_by_one(R, varies, _rounding(np.linalg.norm(R, axis=0), rows.centre))
     if len(varies) == len(among):
         return kept, null
-    return kept, np.hstack([null, unit_vectors(rows.n, np.setdiff1d(among, varies))])
+    return kept, np.hstack([null, _unit_vectors(rows.n, np.setdiff1d(among, varies))])
+
+
+def _plainly_independent(rows: Rows, among: Array, rounding: Array) -> bool:
+    T = inverse_root(part(rows.sum(lambda block: block.A.T @ block.A), among))
+    return T is not None and (rounding[among] @ np.abs(T)).max() < 0.25
 
 
 def _rounding(spread: Array, centre: Array) -> Array:
@@ -93,7 +97,7 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
     return np.array(kept, dtype=int), np.reshape(null, (-1, R.shape[1])).T
 
 
-def unit_vectors(n: int, which: Array) -> Array:
+def _unit_vectors(n: int, which: Array) -> Array:
     return (np.arange(n)[:, None] == which).astype(float)
 
 

@@ -32,11 +32,13 @@ def minimise(
     root: Array | None = None,
     patience: int = 0,
     steps: int = 500,
+    rescale: int = 0,
     watch: bool = False,
 ) -> Result:
     """Minimise from `theta`, with a new Hessian after every `patience` BFGS updates.
 
-    `root` is a first guess at the inverse Hessian's. With `watch`, stop early if the cost has
+    `root` is a first guess at the inverse Hessian's, and the first `rescale` updates correct its
+    overall size too. With `watch`, stop early if the cost has
     gone flat while scores are still on the move, as they are when the classes are separated.
     """
     value, gradient = objective(theta)
@@ -44,6 +46,7 @@ def minimise(
         raise FloatingPointError
     scale = min(abs(value), 1.0) or 1.0
     age, stalls, convex, confirming, previous = 1, 0, True, False, np.inf
+    latest = 1e-300
     if root is not None and not np.isfinite(root).all():
         root = None
 
@@ -62,18 +65,20 @@ def minimise(
         # A small decrement is not enough: the cost barely notices a rare or outlying row.
         if decrement < 1e-8 * scale:
             movement = objective.movement(theta, step)
-            if age and movement < 1e-6:
+            # After this step, the error left is smaller again by about the last step's ratio.
+            if age and movement * min(1, 2 * (decrement / latest) ** 0.5) < 1.5e-6:
                 root, confirming, trusted = None, True, step  # only a new Hessian has a say
                 continue
             stalled = objective.exact and not age and decrement > previous / 2
             stalls += stalled and decrement < 1e-17 * scale
             at_rounding = stalled and (movement < 1e-4 or stalls > 8)
-            if not age and (movement < (3e-5 if confirming else 1e-6) or at_rounding):
+            agreed = confirming and not objective.exact and movement < 2e-4
+            if not age and (movement < (1e-6, 3e-5)[objective.exact] or at_rounding or agreed):
                 best = trusted if confirming and not objective.exact else step
                 return stop("converged" if convex else "stuck", best)
             if watch and decrement < 1e-12 * scale and movement > 1e-3:
                 return stop("runaway")
-        confirming, previous = False, np.inf if age else decrement
+        confirming, previous, latest = False, np.inf if age else decrement, decrement
 
         found = _line_search(objective, theta, value, step, decrement, scale)
         if found is None and not age:
@@ -84,7 +89,11 @@ def minimise(
         length, theta, value, new_gradient = found
         change, gradient, age = new_gradient - gradient, new_gradient, age + 1
         usable = age <= patience and length > 0.05 and change @ step > 0
-        root = _bfgs(root, length * step, -length * whitened, change) if usable else None
+        root = (
+            _bfgs(root, length * step, -length * whitened, change, iteration <= rescale)
+            if usable
+            else None
+        )
     return stop("out of steps")
 
 
@@ -116,11 +125,13 @@ def _line_search(
     return None
 
 
-def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array) -> Array:
+def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array, rescale: bool) -> Array:
     """The BFGS update, made on the root so that it cannot lose positive definiteness."""
     curvature, whitened_change = step @ change, change @ root
-    stretch = np.sqrt(curvature / (whitened_change @ whitened_change))
-    stretch = min(max(stretch, 1.0), 2.0)
+    stretch = (
+        min(max(np.sqrt(curvature / (whitened_change @ whitened_change)), 1), 2) if rescale else 1
+    )
     row = whitened_step / np.sqrt(curvature * (whitened_step @ whitened_step))
-    root *= stretch
+    if rescale:
+        root *= stretch
     return dger(1.0, step, row - stretch * whitened_change / curvature, a=root, overwrite_a=True)

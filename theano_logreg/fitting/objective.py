@@ -29,8 +29,14 @@ class Objective:
         self.rows, self.kept, self.sample = rows, kept, sample or rows
         self.loss, self.penalty, self.lambda_ = loss, penalty, lambda_
         self.exact = sample is None
-        self._sweep = None if rows.is_small else rows.sweeper(loss)
         self._latest: tuple[Array, Block, tuple[Array, ...]] | None = None
+
+    def over(
+        self, rows: Rows, sample: Rows | None = None, kept: Array | None = None
+    ) -> "Objective":
+        """The same cost, on other rows or columns."""
+        kept = self.kept if kept is None else kept
+        return Objective(rows, kept, self.loss, self.penalty, self.lambda_, sample)
 
     def by_row(self, theta: Array, block: Block) -> tuple[Array, ...]:
         """Each row's loss, slope and curvature. Small fits ask twice at every θ."""
@@ -40,8 +46,8 @@ class Objective:
         return latest[2]
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
-        if self._sweep:
-            sums = self._sweep(theta)
+        if self.rows.is_sample or not self.rows.is_small:
+            sums = self.rows.sweep(self.loss, theta)
             loss, of_loss = sums[0], sums[1:]
         else:
             block = self.rows.whole
@@ -115,9 +121,16 @@ class Objective:
         mean = h @ block.A / h.sum() * (self.kept[0] == 0)
         mean[0] = 0
         variance = np.einsum("i,ij,ij->j", h, block.A, block.A) - h.sum() * mean**2
-        variance += self.lambda_ / self.rows.total * np.abs(self._bend(theta).diagonal())
+        # Columns that were standardised have a mean of 0, which beats a sample's estimate of it.
+        zero = -np.append(0, self.rows.centre)
+        if ((mean - zero)[self.kept] ** 2 / variance[self.kept]).mean() * h.sum() * len(h) < 1.5:
+            mean = zero
+        if self.lambda_:
+            variance[1:] += (
+                self.lambda_ / self.rows.total * np.abs(self._bend(theta).diagonal()[1:])
+            )
         T = np.zeros((len(theta), len(self.kept)), order="F")
-        T[self.kept, range(len(self.kept))] = variance[self.kept] ** -0.5
+        T[self.kept, np.arange(len(self.kept))] = variance[self.kept] ** -0.5
         T[0] -= mean @ T
         return T
 

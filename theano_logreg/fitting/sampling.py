@@ -6,9 +6,7 @@ import numpy as np
 
 from ..backend.rows import Block, Rows
 from ..checks import Array
-from .linalg import along, independent, unit_vectors
-
-WIDE = 150  # from this many terms, even a sample's Hessian costs several sweeps of all the rows
+from .linalg import along, independent
 
 
 @functools.lru_cache(maxsize=8)
@@ -25,14 +23,23 @@ def scatter(length: int, count: int) -> Array:
 
 
 def sample_size(rows: Rows) -> int:
-    if rows.n > WIDE:
-        return 2 * rows.n + 100
-    return int(min(max(len(rows) / 40, 25 * rows.n), 60_000 / rows.n**0.5, len(rows) / 2))
+    """Enough that its Hessian is good to about a tenth, and costs less than a sweep or two."""
+    m, n = len(rows), rows.n
+    return int(min(max(min(max(m / 40, 25 * n), 60_000 / n**0.5), 10 * n), m / 2))
 
 
-def _draw(rows: Rows) -> tuple[Array, Array]:
+def uncorrelated(sample: Rows, kept: Array) -> bool:
+    """Whether up to 100 of the columns show no more correlation than chance gives them."""
+    A = sample.whole.A[:: len(sample) // 1000 + 1, kept[kept > 0][:: len(kept) // 100 + 1]]
+    A = A - A.mean(axis=0)
+    G, (m, n) = A.T @ A, A.shape
+    squares = G**2 / np.outer(G.diagonal(), G.diagonal())
+    return bool(n > 1 and (squares.sum() - n) * m / (n * (n - 1)) < 1.1 + 6 / n)
+
+
+def _draw(rows: Rows, count: int) -> tuple[Array, Array]:
     """Positions, and how many rows each stands for. A rare class is drawn from on its own."""
-    count, m = sample_size(rows), len(rows)
+    m = len(rows)
     live = np.arange(0) if rows.w is None or rows.w.all() else np.flatnonzero(rows.w)
     index = live[scatter(len(live), count)] if len(live) else scatter(m, count)
     stands_for = np.full(len(index), (len(live) or m) / len(index))
@@ -45,19 +52,20 @@ def _draw(rows: Rows) -> tuple[Array, Array]:
     return np.append(index[common], chosen), np.append(stands_for[common], shares)
 
 
-def sample_and_rank(rows: Rows, among: Array, penalised: bool) -> tuple[Rows, Array, Array]:
+def sample_and_rank(
+    rows: Rows, among: Array, only_constants: bool, size: int = 0
+) -> tuple[Rows, Array, Array]:
     """A sample, the columns that are independent over all rows, and the others' null vectors.
 
     What is independent in a sample is independent. What is not is checked against every row,
-    and the rows that disagree, such as those of a rare dummy, join the sample. A penalty shares
-    a coefficient among duplicates, so then only constant columns are redundant.
+    and the rows that disagree, such as those of a rare dummy, join the sample.
     """
     if rows.is_small:
-        return rows, *_rank(rows, among, penalised)
-    index, stands_for = _draw(rows)
+        return rows, *independent(rows, among, only_constants)
+    index, stands_for = _draw(rows, size or sample_size(rows))
     for _ in range(6):
         sample = rows.subset(index, stands_for)
-        kept, null = _rank(sample, among, penalised)
+        kept, null = independent(sample, among, only_constants)
         if not null.size:
             return sample, kept, null
         missed = np.concatenate(rows.sum(functools.partial(_disagree, rows, null)))
@@ -67,15 +75,8 @@ def sample_and_rank(rows: Rows, among: Array, penalised: bool) -> tuple[Rows, Ar
         chosen = missed[scatter(len(missed), sample_size(rows))]
         index = np.append(index, chosen)
         stands_for = np.append(stands_for, np.full(len(chosen), len(missed) / len(chosen)))
-    return rows, *_rank(rows, among, penalised)
+    return rows, *independent(rows, among, only_constants)
 
 
 def _disagree(rows: Rows, null: Array, block: Block) -> list[Array]:
     return [block.index[along(rows, block, null).any(axis=1)]]
-
-
-def _rank(rows: Rows, among: Array, penalised: bool) -> tuple[Array, Array]:
-    if not penalised:
-        return independent(rows, among)
-    varies = rows.sum(lambda block: block.A.any(axis=0))[among]
-    return among[varies], unit_vectors(rows.n, among[~varies])

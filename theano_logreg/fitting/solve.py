@@ -12,8 +12,9 @@ from ..costs import cross_entropy
 from .kinds import kind_of
 from .newton import Result, is_minimum, minimise
 from .objective import Objective
-from .sampling import WIDE, sample_and_rank
-from .separation import margins, proves_overlap, separate
+from .routes import optimum, optimum_if_wide_and_plain
+from .sampling import sample_and_rank
+from .separation import margins, separate
 
 
 class ConvergenceError(RuntimeError):
@@ -38,16 +39,18 @@ class Solution:
 def solve(
     rows: Rows, loss: Formula, penalty: PenaltyFormula, lambda_: float, intercept: bool
 ) -> Solution:
-    among = np.arange(0 if intercept else 1, rows.n)
-    sample, kept, _ = sample_and_rank(rows, among, penalised=lambda_ > 0)
     may_separate = not lambda_ and kind_of(loss).monotone
-    objective = Objective(rows, kept, loss, penalty, lambda_)
-    result, proved = _optimum(objective, sample, may_separate)
-    if may_separate and not proved and (separated := _solve_separated(objective, result)):
-        return separated
-    result = _finished(objective, result)
-    theta = result.theta
-    cost = result.value + result.gradient @ result.step / 2
+    objective = Objective(rows, np.arange(0 if intercept else 1, rows.n), loss, penalty, lambda_)
+    if found := optimum_if_wide_and_plain(objective, may_separate):
+        result, objective = found[0], objective.over(rows, kept=found[1])
+    else:
+        sample, kept, _ = sample_and_rank(rows, objective.kept, lambda_ > 0)
+        objective = objective.over(rows, kept=kept)
+        result, proved = optimum(objective, sample, may_separate)
+        if may_separate and not proved and (separated := _solve_separated(objective, result)):
+            return separated
+    result, kept = _finished(objective, result), objective.kept
+    theta, cost = result.theta, result.value + result.gradient @ result.step / 2
     return Solution(theta, cost, result.iterations, kept, theta, kept, np.zeros((rows.n, 0)))
 
 
@@ -71,46 +74,15 @@ def _finished(objective: Objective, result: Result) -> Result:
     return result
 
 
-def _optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Result, bool]:
-    """The solver's result, and whether it is proved to be a finite optimum."""
-    rows, kept = objective.rows, objective.kept
-    cost = objective.loss, objective.penalty, objective.lambda_
-
-    def proved(objective: Objective, result: Result) -> bool:
-        return proves_overlap(objective, result) if may_separate else result.reason == "converged"
-
-    theta, wide = np.zeros(rows.n), rows.n > WIDE
-    if not len(kept):
-        nothing = np.zeros((rows.n, 0))
-        return Result("converged", theta, *objective(theta), nothing, theta, 0), True
-    # The number of sweeps that would cost as much as a Hessian.
-    patience = rows.n // 12 if wide else 0 if rows.is_small else 4
-    if sample is not rows or (wide and rows.is_small):
-        quick = Objective(rows, kept, *cost, sample=None if sample is rows else sample)
-        if wide:
-            root, steps = quick.rough_root(theta), max(patience, 25)
-        else:
-            pilot = minimise(Objective(sample, kept, *cost), theta, steps=4)
-            theta, root, steps = pilot.theta, None, 40
-        result = minimise(
-            quick, theta, root=root, patience=steps if wide else 12, steps=steps, watch=may_separate
-        )
-        if proved(quick, result):
-            return result, True
-        theta = result.theta if result.value < objective(0 * theta)[0] else 0 * theta
-    result = minimise(objective, theta, patience=patience, watch=may_separate)
-    return result, proved(objective, result)
-
-
 def _solve_separated(objective: Objective, result: Result) -> Solution | None:
     """Set separated rows aside until the rest overlap, and fit those. None if there are none."""
     rows, kept, loss, penalty = objective.rows, objective.kept, objective.loss, objective.penalty
     logistic = loss_formula(cross_entropy)  # separation depends on the rows alone
 
     def fit(rest: Rows, loss: Formula) -> tuple[Objective, Array, Result, bool]:
-        sample, rest_kept, free = sample_and_rank(rest, kept, penalised=False)
+        sample, rest_kept, free = sample_and_rank(rest, kept, only_constants=False)
         objective = Objective(rest, rest_kept, loss, penalty, 0.0)
-        return objective, free, *_optimum(objective, sample, may_separate=True)
+        return objective, free, *optimum(objective, sample, may_separate=True)
 
     proved, free, iterations = False, np.eye(rows.n)[:, kept], result.iterations
     if loss is not logistic:
