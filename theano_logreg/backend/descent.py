@@ -9,7 +9,7 @@ import numpy as np
 from ..checks import Array
 from ..costs import assemble
 from .formula import Formula
-from .rows import BLOCK, aligned
+from .rows import aligned
 from .tracing import PenaltyFormula
 
 COMPILE_AFTER = 1.0  # estimated seconds of NumPy work, past and at hand
@@ -102,5 +102,5 @@ def _in_numba(loss: Formula, term: Formula, X: Array, y: Array) -> Callable[...,
     table = aligned(n + 2, -(-m // 32) * 32)
     table[:n, :m], table[n, :m], table[n + 1, :m] = X.T, y, 1.0
     columns = table.ctypes.data + table.strides[0] * np.arange(n)
-    scratch = aligned(5, max(BLOCK, -(-(n + 3) // 8) * 8))
+    scratch = *aligned(2, table.shape[1]), *aligned(4, -(-(n + 3) // 8) * 8)
     return lambda *settings: kernel(columns, table[n], table[n + 1], m, *scratch, *settings)

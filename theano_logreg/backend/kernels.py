@@ -87,12 +87,21 @@ def four_columns(columns: Array, j: int, row: int) -> Any:
     )
 
 
+@inline
+def fetch_two_rows(first: int, stride: int, n: int) -> None:
+    """Each half of the work on a block fetches half of the next, so memory is never idle."""
+    for offset in range(0, 8 * n, 64):
+        prefetch(first + offset)
+        prefetch(first + stride + offset)
+
+
 @loop
 def scores_by_row(
     first: int, stride: int, count: int, n: int, centre: Array, theta: Array, z: Array
 ) -> None:
     for i in range(0, count, 4):
         a, b, c, d = four_rows(first, stride, i, count)
+        fetch_two_rows(first + (count + i) * stride, stride, n)
         p = q = r = s = 0.0
         for j in range(n):
             p += less(a[j], centre[j]) * theta[j]
@@ -109,9 +118,7 @@ def gradient_by_row(
     for i in range(0, count, 4):
         a, b, c, d = four_rows(first, stride, i, count)
         p, q, r, s = slope[i], slope[i + 1], slope[i + 2], slope[i + 3]
-        for row in range(i + count, i + count + 4):  # memory would be idle: fetch the next block
-            for offset in range(0, 8 * n, 64):
-                prefetch(first + row * stride + offset)
+        fetch_two_rows(first + (count + i + 2) * stride, stride, n)
         for j in range(n):
             o = centre[j]
             out[j] += p * less(a[j], o) + q * less(b[j], o) + r * less(c[j], o) + s * less(d[j], o)
@@ -119,35 +126,32 @@ def gradient_by_row(
 
 @loop
 def scores_by_column(
-    columns: Array, row: int, count: int, centre: Array, theta: Array, z: Array
+    columns: Array, j: int, row: int, count: int, centre: Array, theta: Array, z: Array
 ) -> None:
+    """Add the share of four columns, from the j-th."""
+    a, b, c, d = four_columns(columns, j, row)
+    p, q, r, s = theta[j], theta[j + 1], theta[j + 2], theta[j + 3]
+    e, f, g, h = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
     for i in range(count):
-        z[i] = 0.0
-    for j in range(0, len(columns), 4):
-        a, b, c, d = four_columns(columns, j, row)
-        p, q, r, s = theta[j], theta[j + 1], theta[j + 2], theta[j + 3]
-        e, f, g, h = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
-        for i in range(count):
-            z[i] += p * less(a[i], e) + q * less(b[i], f) + r * less(c[i], g) + s * less(d[i], h)
+        z[i] += p * less(a[i], e) + q * less(b[i], f) + r * less(c[i], g) + s * less(d[i], h)
 
 
 @loop
 def gradient_by_column(
-    columns: Array, row: int, count: int, centre: Array, slope: Array, out: Array
+    columns: Array, j: int, row: int, count: int, centre: Array, slope: Array, out: Array
 ) -> None:
-    for j in range(0, len(columns), 4):
-        a, b, c, d = four_columns(columns, j, row)
-        e, f, g, h = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
-        p = q = r = s = 0.0
-        for i in range(count):
-            p += less(a[i], e) * slope[i]
-            q += less(b[i], f) * slope[i]
-            r += less(c[i], g) * slope[i]
-            s += less(d[i], h) * slope[i]
-        out[j] += p
-        out[j + 1] += q
-        out[j + 2] += r
-        out[j + 3] += s
+    a, b, c, d = four_columns(columns, j, row)
+    e, f, g, h = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
+    p = q = r = s = 0.0
+    for i in range(count):
+        p += less(a[i], e) * slope[i]
+        q += less(b[i], f) * slope[i]
+        r += less(c[i], g) * slope[i]
+        s += less(d[i], h) * slope[i]
+    out[j] += p
+    out[j + 1] += q
+    out[j + 2] += r
+    out[j + 3] += s
 
 
 def _scalar_function(formula: Formula) -> Callable[..., Any]:
@@ -214,14 +218,17 @@ def sweep_kernel(formula: Formula) -> Callable[..., Any]:
             if stride:
                 scores_by_row(first, stride, count, n, centre, theta, z)
             else:
-                scores_by_column(columns, row, count, centre, theta, z)
+                z[:count] = 0.0
+                for j in range(0, n, 4):
+                    scores_by_column(columns, j, row, count, centre, theta, z)
             value, slope = losses(z, bias, y[row:], w[row:] if len(w) else ones, count)
             total, slopes = total + value, slopes + slope
             z[count] = z[count + 1] = z[count + 2] = 0.0
             if stride:
                 gradient_by_row(first, stride, count, n, centre, z, gradient)
             else:
-                gradient_by_column(columns, row, count, centre, z, gradient)
+                for j in range(0, n, 4):
+                    gradient_by_column(columns, j, row, count, centre, z, gradient)
         return total, slopes
 
     labels = numba.types.Array(numba.uint8, 1, "C", readonly=True)
@@ -239,7 +246,8 @@ def descent_kernel(formula: Formula, term: Formula) -> Callable[..., Any]:
         y: Array,
         w: Array,
         m: int,
-        z: Array,  # this and the next four are scratch space, all zeros at first
+        z: Array,  # this and the next five are scratch space, all zeros at first
+        slopes: Array,
         centre: Array,
         theta: Array,
         gradient: Array,
@@ -250,26 +258,31 @@ def descent_kernel(formula: Formula, term: Formula) -> Callable[..., Any]:
         path: Array,
         costs: Array,
     ) -> None:
-        n = len(columns)
+        n, count = len(columns), len(y)
         for j in range(n):
             theta[j] = path[0, j]
+        for i in range(count):
+            z[i] = 0.0
+        for j in range(0, n, 4):
+            scores_by_column(columns, j, 0, count, centre, theta, z)
         for step in range(len(costs)):
-            total = size = 0.0
-            for row in range(0, len(y), len(z)):
-                count = min(len(z), len(y) - row)
-                scores_by_column(columns, row, count, centre, theta, z)
-                total += losses(z, 0.0, y[row:], w[row:], count)[0]
-                gradient_by_column(columns, row, count, centre, z, gradient)
+            for i in range(count):
+                slopes[i], z[i] = z[i], 0.0
+            total, size = losses(slopes, 0.0, y, w, count)[0], 0.0
             if lambda_:
-                for j in range(np.uintp(first), np.uintp(n)):
-                    value, pull[j] = one_weight(theta[j], 0.0)
+                for k in range(np.uintp(first), np.uintp(n)):
+                    value, pull[k] = one_weight(theta[k], 0.0)
                     size += value
             costs[step] = cost(total, size, lambda_, m)
-            for j in range(n):
-                path[step, j] = theta[j]
-                theta[j] -= rate * cost(gradient[j], pull[j], lambda_, m)
-                gradient[j] = 0.0
+            # While four columns are in the cache, they go into the next step's scores too.
+            for j in range(0, n, 4):
+                gradient_by_column(columns, j, 0, count, centre, slopes, gradient)
+                for k in range(np.uintp(j), np.uintp(min(j + 4, n))):
+                    path[step, k] = theta[k]
+                    theta[k] -= rate * cost(gradient[k], pull[k], lambda_, m)
+                    gradient[k] = 0.0
+                scores_by_column(columns, j, 0, count, centre, theta, z)
 
-    data = (_ADDRESSES, _READ, _READ, _INT, *[_WRITE] * 5)
+    data = (_ADDRESSES, _READ, _READ, _INT, *[_WRITE] * 6)
     settings = (numba.float64, numba.float64, _INT, numba.float64[:, ::1], _WRITE)
     return compiled(descend, (*data, *settings), formula.source + term.source)

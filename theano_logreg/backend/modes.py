@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from pytensor.compile.mode import Mode
+from pytensor.compile.mode import Mode, get_mode
+from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 from ..costs import Tensor
@@ -30,6 +31,7 @@ def _as_ufuncs(out: Tensor) -> Tensor | None:
 INTERPRETED = Mode(
     "py", RewriteDatabaseQuery(["canonicalize", "specialize", "merge"], exclude=["fusion"])
 ).register((walker(_as_ufuncs), 48))
+COMPILED = get_mode("NUMBA").register((walker(with_one_exp), 47), (MergeOptimizer(), 47.5))
 AS_WRITTEN = Mode("py", RewriteDatabaseQuery([]))
 
 COMPILE_AFTER = 2.0  # seconds spent in one function; compiling it takes about as long
@@ -52,7 +54,7 @@ class Tiered:
                 self._seconds_left = np.inf
                 # A damaged or read-only cache fails before any update is made: stay in Python.
                 with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-                    compiled = self._build("NUMBA")
+                    compiled = self._build(COMPILED)
                     result = compiled(*arguments)
                     self._function = compiled
                     return result

@@ -1,6 +1,7 @@
 """The rows of a fit, read in blocks from wherever the caller keeps them."""
 
 import collections
+import contextvars
 import functools
 import operator
 from collections.abc import Callable
@@ -18,7 +19,9 @@ Columns = Array | list[Array]  # a matrix, or its columns
 
 BLOCK = 1024  # rows that a kernel takes through the cache at a time
 BLOCK_CELLS = 2**17  # cells in a block for NumPy; smaller data are a single block, made once
-COMPILE_AFTER = 1_500_000  # cells, over all the fits so far that had several blocks
+# Cells, summed over the large fits so far, from which a compiled sweep is worth its wait.
+# A process that makes one fit and ends, as the command line does, sets this far higher.
+COMPILE_AFTER = contextvars.ContextVar("cells", default=1_500_000)
 _cells: dict[Formula, int] = collections.defaultdict(int)
 
 
@@ -126,7 +129,8 @@ class Rows:
         """The total loss and then its gradient, in one array."""
         if loss not in self._sweeps:
             _cells[loss] += len(self) * self.n * (not self.is_sample)
-            self._sweeps[loss] = self._compiled(loss) if _cells[loss] >= COMPILE_AFTER else None
+            pays = _cells[loss] >= COMPILE_AFTER.get()
+            self._sweeps[loss] = self._compiled(loss) if pays else None
         if compiled := self._sweeps[loss]:
             return compiled(theta)
 

@@ -57,14 +57,14 @@ def spread(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     results: list[Any] = [None] * len(items)
     waiting = list(range(len(items)))[::-1]
 
-    @np.errstate(all="ignore")
     def work() -> None:
         while True:
             try:
                 i = waiting.pop()
             except IndexError:
                 return
-            results[i] = function(items[i])
+            with np.errstate(all="ignore"):  # each thread has its own setting
+                results[i] = function(items[i])
 
     futures = [pool.submit(work) for _ in range(min(helpers, len(items) - 1))]
     try:

@@ -1,6 +1,7 @@
 """The `theano-logreg` command."""
 
 import argparse
+import contextvars
 import io
 import json
 import math
@@ -63,7 +64,7 @@ def _run(options: argparse.Namespace) -> str:
     _check_options(options)
     from .fit import fit_file  # slow to import, so after the checks and --help
 
-    report, text, outputs = fit_file(options)
+    report, text, outputs = contextvars.copy_context().run(fit_file, options)
     _write(outputs)
     return json.dumps(_finite(report), allow_nan=False) if options.json else text
 

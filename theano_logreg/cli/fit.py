@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..backend.rows import COMPILE_AFTER
 from ..checks import listed
 from ..fitting.design import NotAFeature
 from ..fitting.fit import Fit, fit
@@ -22,6 +23,7 @@ _FIGURES = "cost accuracy baseline auc deviance null_deviance aic bic separated 
 
 def fit_file(options: argparse.Namespace) -> tuple[dict[str, Any], str, dict[Path, bytes]]:
     """The report as data and as text, and the contents of the files to write."""
+    COMPILE_AFTER.set(200_000_000)
     file = File(options.file, options.encoding, options.na)
     table = file.table()
     try:

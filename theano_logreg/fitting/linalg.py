@@ -5,19 +5,28 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from ..backend.rows import Block, Rows
+from ..backend.rows import BLOCK_CELLS, Block, Rows
+from ..backend.threads import spread
 from ..checks import Array
 
 EPS = float(np.finfo(float).eps)
 RANK_CUTOFF = 1e-12  # a column with less than this share of its own is redundant
 
 
-def gram(A: Array, weights: Array) -> Array:
+def gram(A: Array, weights: Array | None = None) -> Array:
     """Aᵀ · diag(weights) · A."""
-    if weights.min(initial=0) < 0:
-        return A.T @ (A * weights[:, None])
-    B = A * np.sqrt(weights)[:, None]
-    return B.T @ B  # NumPy sees the symmetry, and does half the work
+    if weights is not None and (A.size < 8000 or weights.min() < 0):
+        return (A.T * weights) @ A
+
+    def of(rows: slice) -> Array:
+        B = A[rows] if weights is None else A[rows] * np.sqrt(weights[rows])[:, None]
+        return B.T @ B  # NumPy sees the symmetry, and does half the work
+
+    if A.size <= BLOCK_CELLS:
+        return of(slice(None))
+    first, second = spread(of, [slice(len(A) // 2), slice(len(A) // 2, None)])
+    first += second
+    return first
 
 
 def inverse_root(H: Array) -> Array | None:
@@ -26,8 +35,8 @@ def inverse_root(H: Array) -> Array | None:
     if failed:
         return None
     T = lapack.dtrtri(R, overwrite_c=True)[0]
-    inflation = np.einsum("ij,ij->i", T, T) * H.diagonal()
-    return T if inflation.max(initial=0) < 1e8 else None
+    scaled = (T.T * np.sqrt(H.diagonal())).ravel()  # its square sums the variance inflations
+    return T if scaled @ scaled < 1e8 else None
 
 
 def triangle(rows: Rows, weighted: Callable[[Block], Array]) -> Array:
@@ -49,11 +58,11 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
     Also a null vector for each of the others, as the columns of a matrix. A penalty shares a
     coefficient among duplicates, so with one, `only_constants` are redundant.
     """
-    spread = np.sqrt(rows.sum(lambda block: np.einsum("ij,ij->j", block.A, block.A)))
-    if not np.isfinite(spread).all():
+    sizes = np.sqrt(rows.sum(lambda block: np.einsum("ij,ij->j", block.A, block.A)))
+    if not np.isfinite(sizes).all():
         raise FloatingPointError
-    rounding = _rounding(spread, rows.centre)
-    varies = among[spread[among] > 2 * rounding[among]]
+    rounding = _rounding(sizes, rows.centre)
+    varies = among[sizes[among] > 2 * rounding[among]]
     if only_constants or not len(varies) or _plainly_independent(rows, varies, rounding):
         kept, null = varies, np.zeros((rows.n, 0))
     else:
@@ -65,13 +74,13 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
 
 
 def _plainly_independent(rows: Rows, among: Array, rounding: Array) -> bool:
-    T = inverse_root(part(rows.sum(lambda block: block.A.T @ block.A), among))
+    T = inverse_root(part(rows.sum(lambda block: gram(block.A)), among))
     return T is not None and (rounding[among] @ np.abs(T)).max() < 0.25
 
 
-def _rounding(spread: Array, centre: Array) -> Array:
+def _rounding(sizes: Array, centre: Array) -> Array:
     """The rounding that a column came with grows with its offset, which centring has hidden."""
-    return EPS * (spread + np.abs(np.append(0, centre)) * spread[0])
+    return EPS * (sizes + np.abs(np.append(0, centre)) * sizes[0])
 
 
 def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:

@@ -9,17 +9,13 @@ from ..checks import Array
 from .linalg import along, independent
 
 
-@functools.lru_cache(maxsize=8)
-def _jitter(count: int) -> Array:
-    return np.arange(count) + np.random.default_rng(0).random(count)
-
-
+@functools.lru_cache(maxsize=16)
 def scatter(length: int, count: int) -> Array:
     """Up to `count` positions, one from each equal stretch, so that no order of rows misleads."""
     if count >= length:
         return np.arange(length)
-    positions = (_jitter(count) * (length / count)).astype(int)
-    return positions[np.diff(positions, prepend=-1) > 0]
+    jittered = np.arange(count) + np.random.default_rng(0).random(count)
+    return np.unique((jittered * (length / count)).astype(int))
 
 
 def sample_size(rows: Rows) -> int:

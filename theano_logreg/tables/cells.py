@@ -19,14 +19,15 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"([-+−]?)(?:[$€£]\s?)?([-−]?)({digits})(?:\s?([%$€£]))?")
 
 
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def _signed(text: str) -> str:
     """Accountants write −5.00 as (5.00) or 5.00-."""
-    return (
-        f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else re.sub(r"(.+[.,]\d+)-$", r"-\1", text)
-    )
+    if text[:1] + text[-1:] == "()":
+        return f"-{text[1:-1]}"
+    return f"-{text[:-1]}" if text[-1:] == "-" and re.search("[.,]", text) else text
 
 
 def number(text: str, decimal: str) -> float | None:
@@ -39,13 +40,15 @@ def number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return any(pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values())
+    return bool(_PLAIN.fullmatch(text)) or any(pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values())
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves: 0,5 and 1.234,5 prove a comma, but 1,234 proves nothing."""
     marks = set()
     for cell in cells:
+        if "," not in cell and ("." in marks or "." not in cell):
+            continue  # it has nothing to add
         fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_signed(cell))]
         marks.update(fits if len(fits) == 1 else [])
     return marks

@@ -62,9 +62,11 @@ def _width(rows: list[Record]) -> int:
 def _merit(rows: list[Record], delimiter: str) -> tuple[bool, float]:
     """Whether a delimiter splits the rows, then how evenly and into how many numbers."""
     late, width = rows[len(rows) // 2 :], _width(rows)
+    if width == 1:
+        return False, 0
     cells = [cell for _, row in late for cell in row if cell]
     numbers = sum(map(is_number, cells)) / len(cells)
-    splits, even = width > 1, sum(len(row) == width for _, row in rows) / len(rows)
+    splits, even = True, sum(len(row) == width for _, row in rows) / len(rows)
     if delimiter == SPACES:  # text has spaces too, so it takes numbers, and no other delimiter
         others = sum(
             bool(re.search("[,;|]", c)) and (c[-1] == "," or not is_number(c)) for c in cells

@@ -54,7 +54,7 @@ class File:
             text = Path(path).expanduser().read_text(encoding).removeprefix("\ufeff")
             if "\0" in text:
                 raise UnicodeError("it has NUL characters")
-            head = io.StringIO(text[:5_000_000]).readlines()[:200]
+            head = [line[0] for line in itertools.islice(re.finditer(r".*\n|.+", text), 100)]
             self.layout = layout = find_layout(head, self.missing, names)
         except (UnicodeError, LookupError) as error:
             raise ValueError(
@@ -86,12 +86,12 @@ class File:
             end = start - 1
         return text[:end]
 
-    def _lines(self) -> io.TextIOWrapper:
-        """The text from the first row of data."""
-        text = io.TextIOWrapper(io.BytesIO(self.content), "utf-8")
+    def _body(self) -> io.BytesIO:
+        """The file from its first row of data."""
+        body = io.BytesIO(self.content)
         for _ in range(self.layout.skip):
-            text.readline()
-        return text
+            body.readline()
+        return body
 
     def table(self, *, as_text: bool = False) -> pd.DataFrame:
         """The rows, indexed by their lines in the file."""
@@ -122,7 +122,7 @@ class File:
         delimiter = self.layout.delimiter
         try:
             return pd.read_csv(
-                self._lines(),
+                self._body(),
                 sep=r"\s+" if delimiter == SPACES else delimiter,
                 names=range(self.layout.width + 1),  # one spare, for a delimiter at a line's end
                 skip_blank_lines=False,
@@ -141,7 +141,7 @@ class File:
         delimiter, _, skip, _, width = self.layout
         found = []
         try:
-            for line, cells in records(self._lines(), delimiter):
+            for line, cells in records(map(bytes.decode, self._body()), delimiter):
                 # Between spaces a blank leaves no trace, so there is no telling which cell it was.
                 short = delimiter == SPACES and any(cells) and len(cells) < width
                 if short or any(cells[width:]) or len(cells) > width + 1:
