@@ -11,8 +11,6 @@ import theano_logreg as tl
 
 cost, gradient = tl.by_hand.cost, tl.by_hand.gradient
 
-import theano_logreg as tl
-
 
 def s(z):
     return 1 / (1 + np.exp(-z))

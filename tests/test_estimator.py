@@ -1,6 +1,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import glum
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,7 +64,6 @@ def test_the_table_of_penalties_in_the_docs(peer):
     if peer == "scikit-learn":
         theirs = linear_model.LogisticRegression(C=1 / lambda_, tol=1e-10).fit(x, Y).coef_[0]
     elif peer == "glum":
-        glum = pytest.importorskip("glum", reason="glum comes with the bench extra")
         settings = {"family": "binomial", "alpha": lambda_ / m, "l1_ratio": 0, "gradient_tol": 1e-9}
         theirs = glum.GeneralizedLinearRegressor(**settings).fit(x, Y).coef_
     else:

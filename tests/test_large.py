@@ -175,7 +175,8 @@ def test_vector_maths_over_the_whole_range(name):
 
 FIT = """
 import numpy as np, theano_logreg as tl
-X, y = np.tile([0.0, 0, 0, 0, 1, 1, 1, 1], 125_000)[:, None], np.tile([0, 0, 0, 1, 0, 1, 1, 1], 125_000)
+X = np.tile([0.0, 0, 0, 0, 1, 1, 1, 1], 125_000)[:, None]
+y = np.tile([0, 0, 0, 1, 0, 1, 1, 1], 125_000)
 def fit():
     print(f"{tl.LogisticRegression().fit(X, y).coef_[0, 0]:.4f}", flush=True)
 fit()
@@ -206,11 +207,13 @@ def test_a_cache_that_is_cold_for_two_then_damaged_then_read_only(tmp_path):
     prefix = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     assert start(tmp_path, prefix=prefix).communicate() == ("2.1972\n", "")
     assert not list(tmp_path.rglob("*sweep*"))
+    assert start(tmp_path / "absent", prefix=prefix).communicate() == ("2.1972\n", "")
 
 
 def test_ctrl_c_leaves_things_working(tmp_path):
     program = f"""{FIT}
-import threadpoolctl, threading
+import signal, threadpoolctl, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
 before = threadpoolctl.threadpool_info()
 try:
     fit()

@@ -125,7 +125,8 @@ def test_divergence_names_the_rate(engine):
 
 def test_a_long_descent_shows_progress_and_can_be_interrupted():
     program = """
-import theano_logreg as tl, numpy as np
+import signal, theano_logreg as tl, numpy as np
+signal.signal(signal.SIGINT, signal.default_int_handler)
 model, A = tl.Model(), np.random.default_rng(0).normal(size=(20000, 2))
 try:
     model.descend(A, A[:, 0] > 0, 0.01, 10**7)

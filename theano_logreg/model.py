@@ -105,8 +105,8 @@ class Model:
         steps = checks.whole(steps, "steps", least=0)
         start, X, y = self._checked(start, "start", X, y)
         path, costs = np.empty((steps + 1, len(start))), np.empty(steps + 1)
-        path[0], settings = start, (rate, self.lambda_, int(self.intercept))
-        for done in descent.descend(*self._formulas, X, y, *settings, path, costs):
+        path[0], (loss, penalty), first = start, self._formulas, int(self.intercept)
+        for done in descent.descend(loss, penalty, X, y, rate, self.lambda_, first, path, costs):
             if not np.isfinite(costs[done]):
                 break
             self.theta.set_value(path[done])

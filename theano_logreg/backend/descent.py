@@ -9,6 +9,7 @@ import numpy as np
 from ..checks import Array
 from ..costs import assemble
 from .formula import Formula
+from .modes import can_compile
 from .rows import aligned
 from .tracing import PenaltyFormula
 
@@ -34,7 +35,7 @@ def descend(
     steps, key = len(costs) - 1, (loss, penalty.term)
     seconds_a_step = 3e-5 + 1e-9 * X.size + 2e-8 * len(X)
     _seconds[key] += steps * seconds_a_step
-    if _seconds[key] > COMPILE_AFTER and penalty.term is not None:
+    if _seconds[key] > COMPILE_AFTER and penalty.term is not None and can_compile():
         run, chunk = _in_numba(loss, penalty.term, X, y), 2e8 / (X.size + 20 * len(X) + 500)
     else:
         run, chunk = _in_numpy(loss, penalty, X, y), 0.05 / seconds_a_step

@@ -37,6 +37,16 @@ AS_WRITTEN = Mode("py", RewriteDatabaseQuery([]))
 COMPILE_AFTER = 2.0  # seconds spent in one function; compiling it takes about as long
 
 
+@functools.cache
+def can_compile() -> bool:
+    """PyTensor's Numba back end does not load unless it can make its cache folder."""
+    try:
+        import pytensor.link.numba.cache  # noqa: F401
+    except OSError:
+        return False
+    return True
+
+
 class Tiered:
     """The function that `build(mode)` returns, built on first use and safe between threads."""
 

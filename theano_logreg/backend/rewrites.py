@@ -197,7 +197,9 @@ def with_one_exp(out: Tensor) -> Tensor | None:
         return None
     x = out.owner.inputs[0]
     a, b, core = _affine(x)
-    x, flipped = (core, b < 0) if a == 0 and abs(b) == 1 else (x, False)
+    flipped = False
+    if core is not None and a == 0 and abs(b) == 1:
+        x, flipped = core, b < 0
     small = pt.exp(-pt.abs(x))
     if name == "Softplus":
         return pt.maximum(-x if flipped else x, 0) + pt.log1p(small)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..checks import Array
 from .formula import Formula
+from .modes import can_compile
 from .threads import spread
 
 T = TypeVar("T")
@@ -31,7 +32,7 @@ class Block(NamedTuple):
     A: Array  # a column of ones, then the columns less their centres
     y: Array
     w: Array
-    index: Array
+    positions: Array
 
 
 def aligned(rows: int, length: int) -> Array:
@@ -44,7 +45,7 @@ def aligned(rows: int, length: int) -> Array:
 def readable(X: Columns) -> Columns:
     """X itself if its rows or its columns are contiguous; otherwise a copy."""
     if isinstance(X, list):
-        return [np.require(column, np.float64, "CA") for column in X]
+        return [np.require(column, np.float64, ["C", "A"]) for column in X]
     fine = X.dtype == np.float64 and X.flags.aligned and 8 in X.strides and min(X.strides) > 0
     return X if fine else X.astype(np.float64, order="C")
 
@@ -129,7 +130,7 @@ class Rows:
         """The total loss and then its gradient, in one array."""
         if loss not in self._sweeps:
             _cells[loss] += len(self) * self.n * (not self.is_sample)
-            pays = _cells[loss] >= COMPILE_AFTER.get()
+            pays = _cells[loss] >= COMPILE_AFTER.get() and can_compile()
             self._sweeps[loss] = self._compiled(loss) if pays else None
         if compiled := self._sweeps[loss]:
             return compiled(theta)

@@ -28,7 +28,7 @@ def _call(function: Callable[..., Any], signature: str, *inputs: Tensor) -> Tens
             f"{type(error).__name__}: {error}. Write it with pytensor.tensor (pt.log, pt.switch), "
             "not with NumPy, math or `if`."
         ) from error
-    if not isinstance(result, Tensor):
+    if not isinstance(result, pt.TensorVariable):
         raise ValueError(f"{signature} must return a PyTensor expression; got {result!r}.")
     return result
 

@@ -90,7 +90,7 @@ def _plain(value: Any) -> str:
 
 
 def new_rows(table: pd.DataFrame, typed: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """The model's columns of another file, in its spelling, with NaN where it has no use for one."""
+    """The model's columns of another file, in its spelling, with NaN for unusable cells."""
     if missing := [name for name in design.columns if name not in table]:
         raise ValueError(f"It lacks the column(s) {listed(missing)}; it has {listed(table)}.")
     X = table[design.columns].copy()

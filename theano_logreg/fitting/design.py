@@ -141,7 +141,7 @@ def as_table(X: Any) -> Any:
     elif hasattr(X, "columns") and hasattr(X, "to_dict"):  # such as a Polars DataFrame
         X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
     else:
-        X = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+        X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
         if X.dtype.kind == "c":
             raise ValueError("Complex data not supported: X must hold real numbers.")
     if X.ndim != 2:

@@ -72,7 +72,7 @@ class Fit:
         size = np.abs(free)
         size[0] += np.abs(self.centre) @ size[1:]
         rounding = 1e4 * EPS * self.design.unshift(size, size=True)
-        return (np.abs(self.uncentre(free)) > rounding).any(axis=1)
+        return np.count_nonzero(np.abs(self.uncentre(free)) > rounding, axis=1) > 0
 
     @property
     def separated(self) -> list[str]:

@@ -89,7 +89,7 @@ def influence(fit: LogisticRegression, X: Any, y: Any, sample_weight: Any = None
     # The row leaves the Hessian too: Sherman and Morrison's formula makes that a division.
     leverage = block.w * curvature * (whitened**2).sum(axis=1)
     moves = np.zeros((len(rows), T.shape[1]))
-    moves[block.index] = whitened * (block.w * slope / (1 - leverage))[:, None]
+    moves[block.positions] = whitened * (block.w * slope / (1 - leverage))[:, None]
     index = X.index if isinstance(X, pd.DataFrame) else None
     change = pd.DataFrame(result.uncentre(T @ moves.T).T, index, result.terms)
     return Influence(change, (moves**2).sum(axis=1))
@@ -158,7 +158,7 @@ def _next_guess(seen: list[tuple[float, float, float]]) -> float | None:
     beyond = [point for point in seen if (point[0] - at) * slope < 0]
     if beyond:
         ends = np.array(sorted([best, min(beyond, key=lambda point: abs(point[0] - at))]))
-        inside = np.linspace(*ends[:, 0], 1001)[1:-1]
+        inside = np.linspace(ends[0, 0], ends[1, 0], 1001)[1:-1]
         guess = inside[CubicHermiteSpline(*ends.T)(inside).argmin()]
     else:
         guess = np.clip(at - math.copysign(1.5 * len(seen), slope), -math.log(1e12), math.log(1e12))

@@ -66,7 +66,9 @@ def weights(sample_weight: Any, y: Array, target: str) -> Array | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(len(y), sample_weight)
-    w = np.require(checks.vector(sample_weight, "sample_weight", len(y), "row of X"), None, "CA")
+    w = np.require(
+        checks.vector(sample_weight, "sample_weight", len(y), "row of X"), None, ["C", "A"]
+    )
     if w.min() < 0:
         raise ValueError(f"sample_weight must not be negative; row {w.argmin()} has {w.min():g}.")
     if not w.any():

@@ -39,10 +39,14 @@ def inverse_root(H: Array) -> Array | None:
     return T if scaled @ scaled < 1e8 else None
 
 
+def qr_root(A: Array) -> Array:
+    return np.asarray(np.linalg.qr(A, mode="r"))
+
+
 def triangle(rows: Rows, weighted: Callable[[Block], Array]) -> Array:
     """R of the QR factorisation of `weighted` blocks, stacked."""
-    parts = rows.sum(lambda block: [np.linalg.qr(weighted(block), mode="r")])
-    return parts[0] if len(parts) == 1 else np.linalg.qr(np.vstack(parts), mode="r")
+    parts = rows.sum(lambda block: [qr_root(weighted(block))])
+    return parts[0] if len(parts) == 1 else qr_root(np.vstack(parts))
 
 
 def tamed(A: Array) -> Array:

@@ -8,7 +8,7 @@ from ..backend.rows import Block, Rows
 from ..backend.tracing import PenaltyFormula
 from ..checks import Array
 from ..costs import assemble
-from .linalg import gram, inverse_root, part, triangle
+from .linalg import gram, inverse_root, part, qr_root, triangle
 
 
 class Objective:
@@ -105,7 +105,7 @@ class Objective:
         bends, axes = np.linalg.eigh(P) if self.lambda_ else (np.zeros(0), P[:, :0])
         of_penalty = np.sqrt(np.abs(bends))[:, None] * axes.T
         ridge = np.diag(1e-14 * np.linalg.norm(R, axis=0) + 1e-140)
-        R = np.linalg.qr(np.vstack([R, of_penalty, ridge]), mode="r")
+        R = qr_root(np.vstack([R, of_penalty, ridge]))
         T = solve_triangular(R, np.eye(len(R)), check_finite=False)
         down = self.sample.sum(downward) + gram(of_penalty @ T, 1.0 * (bends < 0))
         if not down.any():

@@ -75,4 +75,4 @@ def sample_and_rank(
 
 
 def _disagree(rows: Rows, null: Array, block: Block) -> list[Array]:
-    return [block.index[along(rows, block, null).any(axis=1)]]
+    return [block.positions[along(rows, block, null).any(axis=1)]]

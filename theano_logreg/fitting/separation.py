@@ -36,7 +36,7 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
     def failures(block: Block) -> int:
         _, slope, curvature = objective.by_row(theta, block)
         shift = np.abs(block.A @ delta) + np.abs(block.A) @ doubt
-        return np.count_nonzero(~(np.abs(curvature) * shift <= np.abs(slope) / 2))
+        return int(not (np.abs(curvature) * shift <= np.abs(slope) / 2).all())
 
     return not rows.sum(failures)
 
@@ -46,7 +46,7 @@ def margins(rows: Rows, theta: Array) -> Array:
     result = np.full(len(rows), np.nan)
 
     def fill(block: Block) -> int:
-        result[block.index] = (2 * block.y - 1) * (block.A @ theta)
+        result[block.positions] = (2 * block.y - 1) * (block.A @ theta)
         return 0
 
     rows.sum(fill)
@@ -108,7 +108,7 @@ def _moved(rows: Rows, directions: Array) -> tuple[Array, Array]:
     def of(block: Block) -> list[tuple[Array, Array]]:
         B = along(rows, block, directions) * (2 * block.y - 1)[:, None]
         moves = B.any(axis=1)
-        return [(block.index[moves], B[moves])]
+        return [(block.positions[moves], B[moves])]
 
     index, B = map(np.concatenate, zip(*rows.sum(of), strict=True))
     return index, B

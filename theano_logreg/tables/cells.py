@@ -40,11 +40,13 @@ def number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return bool(_PLAIN.fullmatch(text)) or any(pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values())
+    return bool(_PLAIN.fullmatch(text)) or any(
+        pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values()
+    )
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks that some cell proves: 0,5 and 1.234,5 prove a comma, but 1,234 proves nothing."""
+    """The marks that some cell proves: 0,5 and 1.234,5 prove a comma; 1,234 proves nothing."""
     marks = set()
     for cell in cells:
         if "," not in cell and ("." in marks or "." not in cell):

@@ -113,7 +113,7 @@ def plot_gradient_costs(
         )
         for output, extra in [(model.cost, []), (along, [direction]), (model.grad, [])]
     )
-    methods = [
+    methods: list[tuple[str, str, Any]] = [
         (
             "finite differences",
             "s--",

@@ -89,8 +89,8 @@ def _require(got: Any, right: Any, what: str, hints: dict[str, Any] | None = Non
 
 def _checked(kind: str, with_lambda: bool) -> Callable[[Function, Any], None]:
     def test(function: Function, rng: Any) -> None:
-        pair = (Answer(function), None) if kind == "gradient" else (None, Answer(function))
-        report = check(*pair, None, int(rng.integers(2**32)), with_lambda)
+        gradient, cost = (Answer(function) if kind == k else None for k in ("gradient", "cost"))
+        report = check(gradient, cost, None, int(rng.integers(2**32)), with_lambda)
         if not report.ok:
             raise Fault(" ".join(report.mistakes + report.notes))
 

@@ -38,7 +38,10 @@ def check_derivative(answer: Any, model: Model | Loss = cross_entropy) -> Proof:
     It is text such as "sigmoid(z) - y" (h is σ(z)), a SymPy expression in z and y, or a function
     of (z, y) written with pytensor.tensor.
     """
-    right, yours = slope_of(trace_loss(getattr(model, "loss", model))), _read(answer)
+    right, yours = (
+        slope_of(trace_loss(model.loss if isinstance(model, Model) else model)),
+        _read(answer),
+    )
     pairs, tried = [], 0
     with at_most(1.0):
         both = [to_sympy(graph, SYMBOLS) for graph in (yours, right)]
