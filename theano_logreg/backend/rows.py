@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -50,10 +50,14 @@ def readable(X: Columns) -> Columns:
     return X if fine else X.astype(np.float64, order="C")
 
 
+def _order(X: Columns) -> Literal["C", "F"]:
+    """The quicker layout for a block: X's own, unless its rows are very short."""
+    return "C" if not isinstance(X, list) and X.strides[1] == 8 and X.shape[1] > 8 else "F"
+
+
 def centred(X: Columns, index: Array | slice, centre: Array, count: int) -> Array:
     """`count` rows of X less `centre`, after a column of ones."""
-    by_row = not isinstance(X, list) and X.strides[1] == 8 and X.shape[1] > 8
-    A = np.empty((count, len(centre) + 1), order="C" if by_row else "F")
+    A = np.empty((count, len(centre) + 1), order=_order(X))
     A[:, 0] = 1.0
     if isinstance(X, list):
         for j, column in enumerate(X):
@@ -71,7 +75,7 @@ class Rows:
     y: Array  # uint8
     w: Array | None  # a weight of 0 leaves a row out, with no copy of the rest
     centre: Array
-    is_sample: bool = False
+    is_sample: bool = False  # made by `subset`: one block, whose X is centred already
     _sweeps: dict[Formula, Callable[[Array], Array] | None] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -106,10 +110,19 @@ class Rows:
         return Rows(self.X, self.y, mask * (1.0 if self.w is None else self.w), self.centre)
 
     def subset(self, index: Array, stands_for: Array) -> "Rows":
-        """A copy of a few rows, each weighted for the number of rows that it stands for."""
-        X = [column[index] for column in self.X] if isinstance(self.X, list) else self.X[index]
+        """A copy of a few rows of positive weight, each weighted for those it stands for."""
+        A = np.empty((len(index), self.n), order=_order(self.X))
+        for i in range(0, len(index), step := BLOCK_CELLS // (4 * self.n) + 1):
+            few = index[i : i + step]  # gathering them all at once would take a second copy
+            A[i : i + step] = centred(self.X, few, self.centre, len(few))
         w = stands_for if self.w is None else stands_for * self.w[index]
-        return Rows(readable(X), self.y[index], w, self.centre, is_sample=True)
+        sample = Rows(A[:, 1:], self.y[index], w, self.centre, is_sample=True)
+        sample.whole = Block(A, sample.y.astype(np.float64), w, np.arange(len(index)))
+        return sample
+
+    def copy(self) -> "Rows":
+        X = [column.copy() for column in self.X] if isinstance(self.X, list) else self.X.copy("K")
+        return Rows(X, self.y, None if self.w is None else self.w.copy(), self.centre)
 
     def sum(self, function: Callable[[Block], T]) -> T:
         """The sum of `function` over blocks. It may be of lists, which joins them in order."""
@@ -156,7 +169,7 @@ class Rows:
         shares = 1 if m * (n + 15) < 2**19 else 2 * (1 + m * n // 2**24)
         share = -(-m // (shares * block)) * block
         centre, weights, ones = *aligned(2, -(-(n + 3) // 8) * 8), np.ones(block)
-        centre[:n] = self.centre
+        centre[:n] = 0 if self.is_sample else self.centre
         w = ones[:0] if self.w is None else self.w
 
         def part(bias: float, start: int) -> Array:

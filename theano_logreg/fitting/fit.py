@@ -176,7 +176,7 @@ def fit(
             "values beyond 1e150, and see that the loss and penalty have a slope at 0."
         ) from None
     if rows.is_small:
-        rows.whole  # noqa: B018  (this caches a copy, so the caller's arrays are free to change)
+        rows = rows.copy()  # so that the caller's arrays are free to change before the summary
     settings = loss, penalty, lambda_, bool(fit_intercept), likelihood
     return Fit(design, labels.target_name(y), classes, *settings, rows.centre, solution, rows)
 

@@ -1,6 +1,7 @@
 """Factor the Gram matrix of a design: quickly where it is well conditioned, by QR where not."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -18,13 +19,19 @@ def gram(A: Array, weights: Array | None = None) -> Array:
     if weights is not None and (A.size < 8000 or weights.min() < 0):
         return (A.T * weights) @ A
 
-    def of(rows: slice) -> Array:
-        B = A[rows] if weights is None else A[rows] * np.sqrt(weights[rows])[:, None]
-        return B.T @ B  # NumPy sees the symmetry, and does half the work
+    def of(starts: range) -> Array:
+        total: Any = 0
+        for i in starts:
+            B = A[i : i + size]
+            B = B if weights is None else B * np.sqrt(weights[i : i + size])[:, None]
+            total += B.T @ B  # NumPy sees the symmetry, and does half the work
+        return np.asarray(total)
 
     if A.size <= BLOCK_CELLS:
-        return of(slice(None))
-    first, second = spread(of, [slice(len(A) // 2), slice(len(A) // 2, None)])
+        size = len(A) or 1
+        return of(range(1))
+    size = -(-len(A) // (2 + 2 * (A.size // 2**19)))  # two threads, and no large copy
+    first, second = spread(of, [range(k * size, len(A), 2 * size) for k in (0, 1)])
     first += second
     return first
 

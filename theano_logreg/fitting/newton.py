@@ -1,6 +1,6 @@
 """Newton's method with a line search. Where a Hessian costs many gradients, BFGS makes it last."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dger
@@ -38,22 +38,23 @@ def minimise(
     """Minimise from `theta`, with a new Hessian after every `patience` BFGS updates.
 
     `root` is a first guess at the inverse Hessian's, and the first `rescale` updates correct its
-    overall size too. With `watch`, stop early if the cost has
-    gone flat while scores are still on the move, as they are when the classes are separated.
+    overall size too. With `watch`, stop early if the cost has gone flat while scores are still on
+    the move, as they are when the classes are separated.
     """
     value, gradient = objective(theta)
     if not np.isfinite(gradient).all():
         raise FloatingPointError
-    scale = min(abs(value), 1.0) or 1.0
-    age, stalls, convex, confirming, previous = 1, 0, True, False, np.inf
-    latest = 1e-300
     if root is not None and not np.isfinite(root).all():
         root = None
+    scale = min(abs(value), 1.0) or 1.0
+    iteration, age, convex = 0, 1, True  # age: the steps taken since the last Hessian
+    previous, stalls = np.inf, 0  # the last decrement, and how often it has failed to fall
+    proposed = None  # a last step from BFGS, waiting for a new Hessian to agree
 
-    def stop(reason: str, step: Array | float = 0.0) -> Result:
+    def stop(reason: Any, step: Array | float = 0.0) -> Result:
+        reason = "stuck" if reason == "converged" and not convex else reason
         return Result(reason, theta, value, gradient, root, step + 0 * theta, iteration)  # type: ignore[arg-type]
 
-    iteration = 0
     while iteration < steps:
         iteration += 1
         if root is None:
@@ -61,39 +62,43 @@ def minimise(
         whitened = gradient @ root
         decrement = whitened @ whitened  # twice the gain that a full step promises
         step = -root @ whitened
+        at_rounding = decrement < 1e-17 * scale
 
         # A small decrement is not enough: the cost barely notices a rare or outlying row.
         if decrement < 1e-8 * scale:
             movement = objective.movement(theta, step)
-            # After this step, the error left is smaller again by about the last step's ratio.
-            if age and movement * min(1, 2 * (decrement / latest) ** 0.5) < 1.5e-6:
-                root, confirming, trusted = None, True, step  # only a new Hessian has a say
-                continue
-            stalled = objective.exact and not age and decrement > previous / 2
-            stalls += stalled and decrement < 1e-17 * scale
-            at_rounding = stalled and (movement < 1e-4 or stalls > 8)
-            agreed = confirming and not objective.exact and movement < 2e-4
-            if not age and (movement < (1e-6, 3e-5)[objective.exact] or at_rounding or agreed):
-                best = trusted if confirming and not objective.exact else step
-                return stop("converged" if convex else "stuck", best)
+            if age:
+                # What this step leaves is smaller again, by about the ratio of the last two.
+                # With few terms that ratio jumps about, and is given less credit.
+                ratio = (decrement / previous) ** 0.5 if 0 < previous < np.inf else 1
+                if movement * min(1, 2 * ratio + 5 / len(theta)) < 6e-7:
+                    root, proposed, previous = None, step, decrement
+                    continue
+            elif objective.exact:  # then this step leaves about the square of its movement
+                stalled = proposed is None and decrement > previous / 2
+                stalls += stalled and at_rounding
+                if movement < (1e-4 if stalled else 3e-5) or stalls > 8:
+                    return stop("converged", step)
+            elif proposed is not None and decrement > 100 * previous + 1e-20 * scale:
+                return stop("stuck")  # the sample lacks some row that matters, such as an outlier
+            elif movement < (1e-7 if proposed is None else 2e-4):  # a sample's Hessian overshoots
+                return stop("converged", step if proposed is None else proposed)
             if watch and decrement < 1e-12 * scale and movement > 1e-3:
                 return stop("runaway")
-        confirming, previous, latest = False, np.inf if age else decrement, decrement
+        previous, proposed = decrement, None
 
         found = _line_search(objective, theta, value, step, decrement, scale)
         if found is None and not age:
-            return stop("converged" if convex and decrement < 1e-17 * scale else "stuck")
+            return stop("converged" if at_rounding else "stuck")
         if found is None:
             root = None
             continue
         length, theta, value, new_gradient = found
         change, gradient, age = new_gradient - gradient, new_gradient, age + 1
-        usable = age <= patience and length > 0.05 and change @ step > 0
-        root = (
-            _bfgs(root, length * step, -length * whitened, change, iteration <= rescale)
-            if usable
-            else None
-        )
+        if age <= patience and length > 0.05 and change @ step > 0:
+            root = _bfgs(root, length * step, -length * whitened, change, iteration <= rescale)
+        else:
+            root = None
     return stop("out of steps")
 
 
@@ -128,10 +133,9 @@ def _line_search(
 def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array, rescale: bool) -> Array:
     """The BFGS update, made on the root so that it cannot lose positive definiteness."""
     curvature, whitened_change = step @ change, change @ root
-    stretch = (
-        min(max(np.sqrt(curvature / (whitened_change @ whitened_change)), 1), 2) if rescale else 1
-    )
     row = whitened_step / np.sqrt(curvature * (whitened_step @ whitened_step))
+    stretch = 1.0
     if rescale:
+        stretch = np.clip(np.sqrt(curvature / (whitened_change @ whitened_change)), 1, 2)
         root *= stretch
     return dger(1.0, step, row - stretch * whitened_change / curvature, a=root, overwrite_a=True)

@@ -139,6 +139,12 @@ class Objective:
 
         def most(block: Block) -> list[float]:
             change = np.abs(block.A @ step) / (1 + np.abs(block.A @ theta))
-            return [change.max(initial=0)]
+            largest = change.max(initial=0)
+            if self.exact or not largest:
+                return [largest]
+            # If one sampled row stands far out, rows beyond the sample will stand out further.
+            # And with uneven weights, a few heavy rows can make its curvature far too large.
+            tail = max(1, largest / np.sqrt(np.mean(change**2)) / 5)
+            return [largest * tail * (1 if self.rows.w is None else 10)]
 
         return max(self.sample.sum(most))

@@ -21,7 +21,7 @@ def scatter(length: int, count: int) -> Array:
 def sample_size(rows: Rows) -> int:
     """Enough that its Hessian is good to about a tenth, and costs less than a sweep or two."""
     m, n = len(rows), rows.n
-    return int(min(max(min(max(m / 40, 25 * n), 60_000 / n**0.5), 10 * n), m / 2))
+    return int(min(max(min(max(m / 40, 25 * n), 60_000 / n**0.5), 8 * n), m / 2))
 
 
 def uncorrelated(sample: Rows, kept: Array) -> bool:
@@ -42,7 +42,7 @@ def _draw(rows: Rows, count: int) -> tuple[Array, Array]:
     rare_label = int(rows.y[index].mean() < 0.5)
     if np.mean(rows.y[index] == rare_label) > 0.1:
         return index, stands_for
-    rare = np.flatnonzero(rows.y == rare_label)
+    rare = live[rows.y[live] == rare_label] if len(live) else np.flatnonzero(rows.y == rare_label)
     chosen, common = rare[scatter(len(rare), count // 3)], rows.y[index] != rare_label
     shares = np.full(len(chosen), len(rare) / max(len(chosen), 1))
     return np.append(index[common], chosen), np.append(stands_for[common], shares)

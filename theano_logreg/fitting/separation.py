@@ -27,18 +27,25 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
     T, theta, rows = result.root, result.point, objective.sample
     delta = T @ (result.gradient @ T)
 
-    def sizes(block: Block) -> Array:
-        return np.abs(block.w * objective.by_row(theta, block)[1]) @ np.abs(block.A)
-
     # The gradient is a sum with rounding in it, which could hide the pull of a separated row.
+    def sizes(block: Block) -> Array:
+        pull = np.abs(block.w * objective.by_row(theta, block)[1])
+        return np.sum([pull[part] @ np.abs(block.A[part]) for part in _parts(block)], axis=0)
+
     doubt = np.abs(T) @ (4 * EPS * rows.sum(sizes) / rows.total @ np.abs(T))
 
     def failures(block: Block) -> int:
         _, slope, curvature = objective.by_row(theta, block)
-        shift = np.abs(block.A @ delta) + np.abs(block.A) @ doubt
+        shift = np.concatenate([np.abs(block.A[part]) @ doubt for part in _parts(block)])
+        shift += np.abs(block.A @ delta)
         return int(not (np.abs(curvature) * shift <= np.abs(slope) / 2).all())
 
     return not rows.sum(failures)
+
+
+def _parts(block: Block) -> list[slice]:
+    """A wide sample is large, so temporary copies are made of a few rows at a time."""
+    return [slice(i, i + 512) for i in range(0, len(block.A) or 1, 512)]
 
 
 def margins(rows: Rows, theta: Array) -> Array:

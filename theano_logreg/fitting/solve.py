@@ -56,7 +56,7 @@ def solve(
 
 def _finished(objective: Objective, result: Result) -> Result:
     """A converged result for rows that are not separated, or ConvergenceError."""
-    if result.reason == "runaway":  # a far outlier looks like one for a while
+    if result.reason in ("runaway", "out of steps"):  # far outliers cause both; go on by Newton
         result = minimise(objective, result.theta)
     if not kind_of(objective.loss).convex and not is_minimum(objective, result):
         # A loss that levels off has plateaus, and the logistic fit is a start that avoids most.
