@@ -62,7 +62,9 @@ def test_a_users_text_stays_text_in_html():
 def test_the_table_of_penalties_in_the_docs(peer):
     lambda_, m, x = 7.0, len(Y), tl.zscore(X)(X)
     if peer == "scikit-learn":
-        theirs = linear_model.LogisticRegression(C=1 / lambda_, tol=1e-10).fit(x, Y).coef_[0]
+        estimator = linear_model.LogisticRegression(tol=1e-10)
+        settings = {"alpha": lambda_} if "alpha" in estimator.get_params() else {"C": 1 / lambda_}
+        theirs = estimator.set_params(**settings).fit(x, Y).coef_[0]
     elif peer == "glum":
         settings = {"family": "binomial", "alpha": lambda_ / m, "l1_ratio": 0, "gradient_tol": 1e-9}
         theirs = glum.GeneralizedLinearRegressor(**settings).fit(x, Y).coef_
