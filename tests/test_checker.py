@@ -6,6 +6,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy.stats import norm
 
 import theano_logreg as tl
 
@@ -145,6 +146,14 @@ def test_another_model():
     assert tl.check_gradient(right, model=model).ok
     first, second = tl.check_gradient(gradient, model=model).mistakes
     assert "cross-entropy" in first and "L2 penalty" in second
+
+
+def test_a_naive_answer_for_another_link():
+    def probit(t, X, y):
+        p = norm.cdf(X @ t)
+        return X.T @ (norm.pdf(X @ t) * (p - y) / (p * (1 - p))) / len(y)
+
+    assert tl.check_gradient(probit, model=tl.Model(tl.probit)).ok
 
 
 def update(rate_of, with_updates=True):

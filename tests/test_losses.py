@@ -1,5 +1,8 @@
 """A user's own loss or penalty, and gradients through the fit."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -32,6 +35,8 @@ def naive(cdf):
         (naive(lambda z: 0.5 + pt.arctan(z) / np.pi), LINKS.Cauchy),
         (naive(lambda z: 1 / (1 + pt.exp(-z))), LINKS.Logit),
         (lambda z, y: pt.logaddexp(0, z) - y * z, LINKS.Logit),
+        (lambda z, y: pt.maximum(z, 0) - y * z + pt.log1p(pt.exp(-abs(z))), LINKS.Logit),
+        (naive(lambda z: 0.5 + pt.sign(z) * pt.tanh(abs(z) / 2) / 2), LINKS.Logit),
     ],
 )
 def test_links_match_statsmodels(loss, link):
@@ -115,6 +120,15 @@ def test_penalties(penalty, in_numpy):
 def test_what_newton_cannot_handle_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegression(1, **settings).fit(X, Y)
+
+
+def test_no_blas_warning_once_numba_is_loaded():
+    program = (
+        "import pytensor.link.numba.dispatch, pytensor.tensor as pt, theano_logreg as tl\n"
+        "model = tl.Model(lambda z, y: (1 - 0.9 * y) * tl.cross_entropy(z, y))\n"
+        "model.step([[1]], [1]), tl.draw_graph(model.grad, optimise=True)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b""
 
 
 def test_no_finite_optimum_is_an_error():

@@ -37,6 +37,14 @@ class Formula:
         self.written = graph
         self.graph = simplify([graph], stabilise=True)[0]
         self._differentiate(guarded=False)
+        # A smooth function may be built from pieces, such as |z| and max(z, 0), that `grad` gets
+        # wrong exactly where they meet. Every fit starts there, so step just off it.
+        with np.errstate(all="ignore"):
+            sides = np.array([self(np.array([-1e-100, 0, 1e-100]), y)[1:] for y in (0.0, 1.0)])
+        left, middle, right = sides.T
+        if np.allclose(left[0], right[0]) and not np.allclose(middle, right):
+            self.graph = graph_replace(self.graph, {Z: Z + constant(1e-100) * pt.eq(Z, 0)})
+            self._differentiate(guarded=False)
         extremes = np.array([-800.0, -40.0, 40.0, 800.0])
         with np.errstate(all="ignore"):
             finite = all(np.isfinite(self(extremes, y)).all() for y in (0.0, 1.0))

@@ -27,9 +27,11 @@ def _as_ufuncs(out: Tensor) -> Tensor | None:
     return with_one_exp(out) if name == "Softplus" else None
 
 
-# Fusion makes the Python linker ten times slower, and the BLAS rewrites print a warning.
+# Fusion makes the Python linker ten times slower. local_usmm, which appears once Numba has been
+# used, looks for a C BLAS and prints a long warning if there is none.
+LEFT_OUT = ["fusion", "local_usmm"]
 INTERPRETED = Mode(
-    "py", RewriteDatabaseQuery(["canonicalize", "specialize", "merge"], exclude=["fusion"])
+    "py", RewriteDatabaseQuery(["canonicalize", "specialize", "merge"], exclude=LEFT_OUT)
 ).register((walker(_as_ufuncs), 48))
 COMPILED = get_mode("NUMBA").register((walker(with_one_exp), 47), (MergeOptimizer(), 47.5))
 AS_WRITTEN = Mode("py", RewriteDatabaseQuery([]))

@@ -78,7 +78,7 @@ def check(
                 ).any()
         if gradient and not cost and gradient.cost_and_gradient(some)[0] is not None:
             cost = gradient
-    probes = make_probes(rng, bool(with_lambda))
+    probes = [probe for probe in make_probes(rng, bool(with_lambda)) if judge.is_fair(probe)]
     if gradient:
         _check_gradient(gradient, probes, judge, report)
     if cost:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from pytensor.compile import SharedVariable
-from pytensor.graph import rewrite_graph
 
 from ..costs import Tensor
 from . import graphs
@@ -43,7 +42,7 @@ def draw_graph(expression: Any, *, optimise: bool = False) -> Picture:
     outputs = graphs.expressions(expression)
     titles = [v.name for v in outputs]
     if optimise:
-        outputs = rewrite_graph(outputs, graphs.OPTIMISE, clone=True)
+        outputs = graphs.optimised(outputs, clone=True)
     results = {graphs.core(v): title for v, title in zip(outputs, titles, strict=True)}
     names = graphs.names(outputs) | {v: title for v, title in results.items() if title}
     lines = [f"{names[v]} = {graphs.infix(v, names)}" for v in names if v.owner or not v.name]

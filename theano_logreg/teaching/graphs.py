@@ -8,12 +8,12 @@ import numpy as np
 import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.gradient import pushforward
-from pytensor.graph import Constant, ancestors, graph_inputs
+from pytensor.graph import Constant, ancestors, graph_inputs, rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.subtensor import indices_from_subtensor
 
-from ..backend.modes import AS_WRITTEN
+from ..backend.modes import AS_WRITTEN, LEFT_OUT
 from ..backend.rewrites import op_name
 from ..costs import Tensor
 from .display import numbers
@@ -24,7 +24,12 @@ _FORMS = {"Neg": "−{}", "Sqr": "{}²", "DimShuffle": "{}ᵀ"}
 _CALLS = {"Sigmoid": "σ", "Shape_i": "length", "Shape": "shape"}
 _PLUMBING = {"Cast", "Identity", "SpecifyShape", "Alloc", "ScalarFromTensor", "TensorFromScalar"}
 _PLUMBING |= {"DeepCopyOp", "CheckAndRaise", "Assert"}
-OPTIMISE = ("canonicalize", "stabilize", "specialize")  # fusion would hide it all in one node
+
+
+def optimised(graph: Any, clone: bool) -> Any:
+    """After PyTensor's rewrites, except fusion, which would hide it all in one node."""
+    passes = "canonicalize", "stabilize", "specialize"
+    return rewrite_graph(graph, passes, clone=clone, exclude=LEFT_OUT)
 
 
 def expressions(given: Any, name: str = "expression") -> list[Tensor]:
@@ -63,6 +68,7 @@ def is_size(v: Tensor) -> bool:
     return op_name(v) == "Shape_i"
 
 
+@np.errstate(all="ignore")
 def literal(v: Tensor) -> str | None:
     """The text of a constant or a size, which is written where it is used and gets no node."""
     if is_size(v):

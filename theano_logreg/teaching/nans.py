@@ -5,7 +5,7 @@ from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
-from pytensor.graph import FunctionGraph, clone_replace, rewrite_graph
+from pytensor.graph import FunctionGraph, clone_replace
 from pytensor.graph.features import Feature
 
 from ..costs import Tensor
@@ -68,7 +68,7 @@ def why_nan(expression: Tensor, inputs: dict[Tensor, Any]) -> Diagnosis:
 
     graph, log = FunctionGraph(outputs=[expression], clone=True, copy_inputs=False), _Log()
     graph.attach_feature(log)
-    rewritten = rewrite_graph(graph, graphs.OPTIMISE).outputs[0]
+    rewritten = graphs.optimised(graph, clone=False).outputs[0]
     (after,) = graphs.evaluate([rewritten], inputs)
 
     # A rewrite helps if some number on the way to its result was not finite, and now all are.

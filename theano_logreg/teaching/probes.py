@@ -9,6 +9,7 @@ import numpy as np
 from ..backend.descent import value_and_gradient
 from ..backend.tracing import loss_formula, penalty_formula
 from ..checks import Array
+from ..costs import cross_entropy
 from ..model import Model
 from .answers import Answer, Fault, Problem
 
@@ -80,6 +81,14 @@ class Judge:
         right = self.expected(problem)[1]
         size = np.abs(right) + np.abs(problem.X).mean(axis=0)  # that of the numbers summed
         return float(np.max(np.abs(gradient - right) / np.where(size > 0, size, 1)))
+
+    @np.errstate(all="ignore")
+    def is_fair(self, probe: Probe) -> bool:
+        """Under another link, a right but naive answer loses its digits as 1 − p nears 0."""
+        theta, X, y, _ = probe.problem
+        if self.model.loss is cross_entropy or np.abs(X @ theta).max() < 4 or not probe.tries:
+            return True
+        return bool(self.loss.value_and_slope(X @ theta, y)[0].max() < 14)
 
     def passes(self, answer: Answer, probe: Probe) -> bool:
         """A naive sigmoid may overflow at large scores, and still be the right formula."""
