@@ -85,10 +85,10 @@ class Judge:
     @np.errstate(all="ignore")
     def is_fair(self, probe: Probe) -> bool:
         """Under another link, a right but naive answer loses its digits as 1 − p nears 0."""
-        theta, X, y, _ = probe.problem
+        theta, X, _, _ = probe.problem
         if self.model.loss is cross_entropy or np.abs(X @ theta).max() < 4 or not probe.tries:
             return True
-        return bool(self.loss.value_and_slope(X @ theta, y)[0].max() < 14)
+        return all(self.loss.value_and_slope(X @ theta, y)[0].max() < 14 for y in (0.0, 1.0))
 
     def passes(self, answer: Answer, probe: Probe) -> bool:
         """A naive sigmoid may overflow at large scores, and still be the right formula."""
