@@ -116,22 +116,32 @@ class Objective:
 
     def rough_root(self, theta: Array) -> Array:
         """`root` as if the columns were uncorrelated, at no more than the price of a sweep."""
-        block = self.sample.whole
+        block, kept = self.sample.whole, self.kept
+        A, share, terms = block.A, block.w / block.w.sum(), kept[kept > 0]
         h = block.w * np.abs(self.by_row(theta, block)[2]) / self.rows.total
-        mean = h @ block.A / h.sum() * (self.kept[0] == 0)
+        mean = share @ A * (kept[0] == 0)
         mean[0] = 0
-        variance = np.einsum("i,ij,ij->j", h, block.A, block.A) - h.sum() * mean**2
-        # Columns that were standardised have a mean of 0, which beats a sample's estimate of it.
+        variance = np.einsum("i,ij,ij->j", share, A, A) - mean**2
+        # If the columns look standardised, mean 0 and one variance beat a sample's estimates.
         zero = -np.append(0, self.rows.centre)
-        if ((mean - zero)[self.kept] ** 2 / variance[self.kept]).mean() * h.sum() * len(h) < 1.5:
+        if len(terms) and np.mean((mean - zero)[terms] ** 2 / variance[terms]) * len(A) < 1.5:
             mean = zero
+            if np.var(np.log(variance[terms])) * len(A) < 3:
+                variance[terms] = variance[terms].mean()
+        curvature = variance * h.sum()
         if self.lambda_:
-            variance[1:] += (
-                self.lambda_ / self.rows.total * np.abs(self._bend(theta).diagonal()[1:])
-            )
-        T = np.zeros((len(theta), len(self.kept)), order="F")
-        T[self.kept, np.arange(len(self.kept))] = variance[self.kept] ** -0.5
+            curvature += self.lambda_ / self.rows.total * np.abs(self._bend(theta).diagonal())
+        T = np.zeros((len(theta), len(kept)), order="F")
+        T[kept, np.arange(len(kept))] = curvature[kept] ** -0.5
         T[0] -= mean @ T
+        # Curvature falls as scores grow, which shows along θ and the intercept. Measure it there.
+        along = (theta * np.sqrt(curvature))[kept] * (kept > 0)
+        if kept[0] == 0 and along.any():
+            U = np.column_stack([kept == 0, along / np.linalg.norm(along)])
+            plane = T @ U
+            of_penalty = gram(plane, curvature - variance * h.sum())
+            if (exact := inverse_root(gram(A @ plane, h) + of_penalty)) is not None:
+                T += plane @ (exact - np.eye(2)) @ U.T
         return T
 
     def movement(self, theta: Array, step: Array) -> float:
