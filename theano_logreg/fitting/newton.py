@@ -32,14 +32,12 @@ def minimise(
     root: Array | None = None,
     patience: int = 0,
     steps: int = 500,
-    rescale: int = 0,
     watch: bool = False,
 ) -> Result:
     """Minimise from `theta`, with a new Hessian after every `patience` BFGS updates.
 
-    `root` is a first guess at the inverse Hessian's, and the first `rescale` updates correct its
-    overall size too. With `watch`, stop early if the cost has gone flat while scores are still on
-    the move, as they are when the classes are separated.
+    `root` is a first guess at the inverse Hessian's. With `watch`, stop early if the cost has gone
+    flat while scores are still on the move, as they are when the classes are separated.
     """
     value, gradient = objective(theta)
     if not np.isfinite(gradient).all():
@@ -96,7 +94,7 @@ def minimise(
         length, theta, value, new_gradient = found
         change, gradient, age = new_gradient - gradient, new_gradient, age + 1
         if age <= patience and length > 0.05 and change @ step > 0:
-            root = _bfgs(root, length * step, -length * whitened, change, iteration <= rescale)
+            root = _bfgs(root, length * step, -length * whitened, change)
         else:
             root = None
     return stop("out of steps")
@@ -130,12 +128,8 @@ def _line_search(
     return None
 
 
-def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array, rescale: bool) -> Array:
+def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array) -> Array:
     """The BFGS update, made on the root so that it cannot lose positive definiteness."""
     curvature, whitened_change = step @ change, change @ root
     row = whitened_step / np.sqrt(curvature * (whitened_step @ whitened_step))
-    stretch = 1.0
-    if rescale:
-        stretch = np.clip(np.sqrt(curvature / (whitened_change @ whitened_change)), 1, 2)
-        root *= stretch
-    return dger(1.0, step, row - stretch * whitened_change / curvature, a=root, overwrite_a=True)
+    return dger(1.0, step, row - whitened_change / curvature, a=root, overwrite_a=True)

@@ -61,9 +61,12 @@ def optimum_if_wide_and_plain(
     quick = objective.over(rows, sample, kept)
     rough = quick.rough_root(theta)
     variance = np.einsum("ij,ij->i", rough, rough)
-    result = minimise(
-        quick, theta, root=rough, patience=25, steps=25, rescale=2, watch=may_separate
-    )
+    # The sample is too small to fit, so one step gives the start. From 0 it always falls short.
+    start = -1.3 * rough @ (quick(theta)[1] @ rough)
+    root = quick.rough_root(start)
+    if not np.isfinite(root).all():
+        return None
+    result = minimise(quick, start, root=root, patience=25, steps=25, watch=may_separate)
     if not _proved(quick, result, may_separate):
         return None
     full_rank = (np.einsum("ij,ij->i", result.root, result.root) <= 1e6 * variance).all()
