@@ -194,6 +194,15 @@ def test_wrong_answers_earn_feedback_and_no_points(part, answer, words):
     assert result.score == 0 and words in result.parts[part].feedback
 
 
+def test_a_symbolic_cost_may_spell_out_its_sigmoid():
+    def answer(theta, X, y, lambda_):
+        h = 1 / (1 + pt.exp(-(X @ theta)))
+        losses = -y * pt.log(h) - (1 - y) * pt.log(1 - h)
+        return (losses.sum() + lambda_ * pt.sum(theta[1:] ** 2) / 2) / X.shape[0]
+
+    assert tl.grade(symbolic_cost=answer).score == 25
+
+
 def test_the_courses_parts_make_a_hundred():
     result = tl.grade(
         sigmoid=s,

@@ -131,6 +131,25 @@ def test_no_blas_warning_once_numba_is_loaded():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b""
 
 
+@pytest.mark.parametrize(
+    "call",
+    ["tl.why_nan(pt.exp(z), {z: [800]})", "tl.draw_graph(1 - 2 * z, optimise=True)"],
+)
+def test_a_tool_used_first_leaves_pytensor_working(call):
+    program = f"import pytensor.tensor as pt, theano_logreg as tl; z = pt.dvector(); {call}"
+    command = [sys.executable, "-c", program + "; import pytensor.sparse"]
+    assert subprocess.run(command, capture_output=True).stderr == b""
+
+
+def test_naive_links_in_their_far_tails():
+    model = tl.Model(naive(lambda z: 1 - pt.exp(-pt.exp(z))))
+    J, g = model.cost_and_gradient([800], [[1]], [1])
+    assert_allclose([J, *g, *model.hessian([800], [[1]], [1])[0]], 0)
+    laplace = tl.Model(naive(lambda z: pt.where(z < 0, pt.exp(z) / 2, 1 - pt.exp(-z) / 2)))
+    J, g = laplace.cost_and_gradient([40], [[1]], [0])
+    assert_allclose([J, *g], [40 + np.log(2), 1])
+
+
 def test_no_finite_optimum_is_an_error():
     """Squared error gives up on the one row at the wrong end, and then sharpens for ever."""
     x = np.r_[-10:0, 1:11, 30.0][:, None]

@@ -80,8 +80,15 @@ def _by_label(graph: Tensor) -> Tensor:
     for label, chosen in [(Y, pt.neq(Y * (1 - Y), 0)), *((v, pt.eq(Y, v)) for v in (0, 1))]:
         given = graph if label is Y else graph_replace(graph, {Y: constant(label)}, strict=False)
         branch = simplify([given], stabilise=True)[0]
+        score = Z
+        if label is not Y:  # where the loss has gone flat, stop before its pieces overflow
+            with np.errstate(all="ignore"):
+                far = np.array([-800.0, -300, 300, 800])
+                flat = np.broadcast_to(_on_numpy(*source(lower([branch])))(far, 0.0)[0] == 0, 4)
+            score = pt.switch(score < -300, -300, score) if flat[:2].all() else score
+            score = pt.switch(score > 300, 300, score) if flat[2:].all() else score
         # `grad` sends 0 into the branch not chosen, and 0 · ∞ is NaN: give it a harmless score.
-        branch = graph_replace(branch, {Z: pt.switch(chosen, Z, 0)}, strict=False)
+        branch = graph_replace(branch, {Z: pt.switch(chosen, score, 0)}, strict=False)
         result = branch if result is None else pt.switch(chosen, branch, result)
     return result
 

@@ -27,9 +27,10 @@ def _as_ufuncs(out: Tensor) -> Tensor | None:
     return with_one_exp(out) if name == "Softplus" else None
 
 
-# Fusion makes the Python linker ten times slower. local_usmm, which appears once Numba has been
-# used, looks for a C BLAS and prints a long warning if there is none.
-LEFT_OUT = ["fusion", "local_usmm"]
+# Fusion makes the Python linker ten times slower. One of the rewrites for C, which appears once
+# Numba has been used, prints a long warning about BLAS. Exclude it by its tag: excluding a name
+# that is not registered yet would stop PyTensor from registering it.
+LEFT_OUT = ["fusion", "cxx_only"]
 INTERPRETED = Mode(
     "py", RewriteDatabaseQuery(["canonicalize", "specialize", "merge"], exclude=LEFT_OUT)
 ).register((walker(_as_ufuncs), 48))

@@ -133,6 +133,9 @@ def _stable_log(out: Tensor) -> Tensor | None:
     if core is None or core.owner is None:
         return None
     name, x = op_name(core), core.owner.inputs[0]
+    if name == "Switch":  # a probability in two pieces: take the log of each
+        logs = (pt.log(constant(a) + constant(b) * piece) for piece in core.owner.inputs[1:])
+        return pt.switch(x, *(log if (new := _stable_log(log)) is None else new for log in logs))
     if name == "Exp" and a == 0 and b > 0:
         return constant(math.log(b)) + x
     if name == "Exp" and a == -b > 0:

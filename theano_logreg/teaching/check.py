@@ -65,6 +65,7 @@ def check(
     model: Model | None,
     seed: int | None,
     with_lambda: bool | None = None,
+    large_scores: bool = True,
 ) -> Report:
     """`with_lambda` says whether the answers must be regularised; by default, they tell."""
     rng, judge, report = np.random.default_rng(seed), Judge(model or Model()), Report()
@@ -79,6 +80,7 @@ def check(
         if gradient and not cost and gradient.cost_and_gradient(some)[0] is not None:
             cost = gradient
     probes = [probe for probe in make_probes(rng, bool(with_lambda)) if judge.is_fair(probe)]
+    probes = [probe for probe in probes if large_scores or not probe.may_overflow]
     if gradient:
         _check_gradient(gradient, probes, judge, report)
     if cost:

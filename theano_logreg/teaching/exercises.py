@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from ..backend.modes import INTERPRETED
 from . import by_hand, display
 from .answers import Answer, Fault, explain_exception
-from .check import check
+from .check import Report, check
 from .display import numbers
 from .probes import random_problem
 
@@ -127,6 +127,11 @@ def _symbolic(result: Any) -> Any:
     return result
 
 
+def _check_graph(function: Function, rng: Any) -> Report:
+    """The gradient is `grad`'s, so its rounding at large scores is not the learner's mistake."""
+    return check(Answer(function), None, None, int(rng.integers(2**32)), large_scores=False)
+
+
 def _symbolic_cost(function: Function, rng: Any) -> None:
     inputs = [pt.dvector("theta"), pt.dmatrix("X"), pt.dvector("y"), pt.dscalar("lambda_")]
     cost = _symbolic(function(*inputs))
@@ -136,12 +141,7 @@ def _symbolic_cost(function: Function, rng: Any) -> None:
         )
     outputs = [cost, pytensor.grad(cost, inputs[0], disconnected_inputs="ignore")]
     compiled = pytensor.function(inputs, outputs, mode=INTERPRETED, on_unused_input="ignore")
-    report = check(
-        Answer(lambda theta, X, y, lambda_: compiled(theta, X, y, lambda_)),
-        None,
-        None,
-        int(rng.integers(2**32)),
-    )
+    report = _check_graph(lambda theta, X, y, lambda_: compiled(theta, X, y, lambda_), rng)
     if not report.ok:
         raise Fault(" ".join(report.mistakes or report.notes))
 
@@ -165,9 +165,7 @@ def _compile_update(function: Function, rng: Any) -> None:
         raise Fault(
             "The step is not theta − rate × gradient: is a fixed rate frozen into the graph?"
         )
-    report = check(
-        Answer(lambda theta, X, y: moved(theta, X, y)), None, None, int(rng.integers(2**32))
-    )
+    report = _check_graph(lambda theta, X, y: moved(theta, X, y), rng)
     if not report.ok:
         raise Fault(
             " ".join(["Judging by the step that it takes:", *(report.mistakes or report.notes)])

@@ -8,6 +8,7 @@ import numpy as np
 from pytensor.graph import FunctionGraph, clone_replace
 from pytensor.graph.features import Feature
 
+from ..backend.rewrites import op_name
 from ..costs import Tensor
 from . import display, graphs
 from .display import numbers
@@ -57,7 +58,12 @@ class _Log(Feature):
 def why_nan(expression: Tensor, inputs: dict[Tensor, Any]) -> Diagnosis:
     """Run `expression` as written on `inputs`, a dict from its variables to their values."""
     (expression,) = graphs.expressions([expression])
-    order = graphs.nodes([expression])
+    # A scan's buffer starts as unset memory, which may hold anything.
+    order = [
+        v
+        for v in graphs.nodes([expression])
+        if "AllocEmpty" not in map(op_name, [v, *graphs.operands(v)])
+    ]
     value, *found = graphs.evaluate([expression, *order], inputs)
     values = dict(zip(order, found, strict=True))
     culprit = next((v for v in order if not np.isfinite(values[v]).all()), None)
