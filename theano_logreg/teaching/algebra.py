@@ -1,6 +1,7 @@
 """PyTensor's scalar graphs in SymPy, and simplification that is sure to end."""
 
 import contextlib
+import itertools
 import math
 import sys
 import time
@@ -107,12 +108,12 @@ def at_most(seconds: float) -> Iterator[None]:
     """Leave the block quietly when time is up. Unlike a signal, this works in any thread."""
     deadline, previous = time.perf_counter() + seconds, sys.getprofile()
 
+    calls = itertools.count()
+
     def watch(frame: Any, event: str, _: Any) -> None:
-        if (
-            event == "call"
-            and time.perf_counter() > deadline
-            and "sympy" in frame.f_code.co_filename
-        ):
+        # Some work is always allowed, so that a pause of the machine cannot spoil an easy case.
+        in_sympy = event == "call" and "sympy" in frame.f_code.co_filename
+        if in_sympy and next(calls) > 300_000 and time.perf_counter() > deadline:
             raise _OutOfTime
 
     sys.setprofile(watch)
