@@ -137,6 +137,7 @@ def test_proofs(answer, loss, verdict):
 def test_algebra_that_would_never_end_is_cut_short():
     answer = "h - y + 1e-300 * (sin(z)^2 + cos(z)^2 + tanh(z) + erf(z) + h)^60 / 1e100"
     assert tl.check_derivative(answer).verdict == "undecided"
+    assert tl.check_derivative("exp(exp(exp(exp(exp(z)))))").verdict == "refuted"
     with pytest.raises(ValueError, match="OverflowError"):
         tl.check_derivative("9**9**9")
 

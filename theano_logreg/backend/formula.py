@@ -62,8 +62,8 @@ class Formula:
         # A constant derivative must still come out once for each row.
         outputs = [out if Z in set(ancestors([out])) else out + 0 * Z for out in outputs]
         self.source, self.nodes = source(outputs[:2])
-        self.value_and_slope = _on_numpy(self.source, self.nodes)
-        self._all = _on_numpy(*source(outputs))
+        self.value_and_slope = on_numpy(self.source, self.nodes)
+        self._all = on_numpy(*source(outputs))
 
     def __call__(self, z: Array, y: Array | float) -> tuple[Array, Array, Array]:
         """The value, slope and curvature of each row."""
@@ -84,7 +84,7 @@ def _by_label(graph: Tensor) -> Tensor:
         if label is not Y:  # where the loss has gone flat, stop before its pieces overflow
             with np.errstate(all="ignore"):
                 far = np.array([-800.0, -300, 300, 800])
-                flat = np.broadcast_to(_on_numpy(*source(lower([branch])))(far, 0.0)[0] == 0, 4)
+                flat = np.broadcast_to(on_numpy(*source(lower([branch])))(far, 0.0)[0] == 0, 4)
             score = pt.switch(score < -300, -300, score) if flat[:2].all() else score
             score = pt.switch(score > 300, 300, score) if flat[2:].all() else score
         # `grad` sends 0 into the branch not chosen, and 0 · ∞ is NaN: give it a harmless score.
@@ -135,7 +135,7 @@ def ufunc(node: Any) -> Callable[..., Any]:
     return getattr(import_module(module or "numpy"), name)
 
 
-def _on_numpy(text: str, nodes: dict[str, Any]) -> Callable[..., Any]:
+def on_numpy(text: str, nodes: dict[str, Any]) -> Callable[..., Any]:
     return define(text, {name: ufunc(node) for name, node in nodes.items()})
 
 

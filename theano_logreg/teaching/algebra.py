@@ -1,10 +1,10 @@
 """PyTensor's scalar graphs in SymPy, and simplification that is sure to end."""
 
 import contextlib
+import inspect
 import itertools
 import math
 import sys
-import time
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -99,30 +99,52 @@ def to_sympy(graph: Tensor, symbols: dict[Tensor, Any]) -> Any:
     return of(graph)
 
 
-class _OutOfTime(BaseException):
+class _TooMuchWork(BaseException):
     """Not an Exception, which SymPy would sometimes swallow."""
 
 
 @contextlib.contextmanager
-def at_most(seconds: float) -> Iterator[None]:
-    """Leave the block quietly when time is up. Unlike a signal, this works in any thread."""
-    deadline, previous = time.perf_counter() + seconds, sys.getprofile()
+def at_most(calls: int) -> Iterator[None]:
+    """Leave the block quietly after so many calls into SymPy, which makes about 500,000 a second.
 
-    calls = itertools.count()
+    Unlike a clock, a count gives the same answer on a slow or busy machine.
+    """
+    made, previous = itertools.count(), sys.getprofile()
 
     def watch(frame: Any, event: str, _: Any) -> None:
-        # Some work is always allowed, so that a pause of the machine cannot spoil an easy case.
-        in_sympy = event == "call" and "sympy" in frame.f_code.co_filename
-        if in_sympy and next(calls) > 300_000 and time.perf_counter() > deadline:
-            raise _OutOfTime
+        code = frame.f_code
+        if event != "call" or "sympy" not in code.co_filename:
+            return
+        # Python ignores an exception in a generator that is being closed, and drops this hook.
+        if next(made) > calls and not code.co_flags & inspect.CO_GENERATOR:
+            raise _TooMuchWork
 
     sys.setprofile(watch)
     try:
         yield
-    except (_OutOfTime, sympy.PolynomialError, RecursionError):
+    except (_TooMuchWork, sympy.PolynomialError, RecursionError):
         pass
     finally:
         sys.setprofile(previous)
+
+
+def _expandable(expression: Any) -> Any:
+    """The expression, unless it has a power that SymPy would expand in one endless call."""
+    for power in expression.atoms(sympy.Pow):
+        _terms(power)
+    return expression
+
+
+def _terms(expression: Any) -> int:
+    """At most how many terms an expression has, once it is multiplied out."""
+    if expression.is_Add or expression.is_Mul:
+        return (sum if expression.is_Add else math.prod)(map(_terms, expression.args))
+    if not (expression.is_Pow and expression.exp.is_Rational):
+        return 1
+    base, power = _terms(expression.base), int(abs(expression.exp))
+    if base > 1 and (power > 200 or math.comb(base + power - 1, power) > 100_000):
+        raise _TooMuchWork
+    return math.comb(base + power - 1, power)
 
 
 def in_exponentials(expression: Any) -> Any:
@@ -136,17 +158,17 @@ def in_exponentials(expression: Any) -> Any:
     return expression.replace(sympy.tanh, lambda a: 2 / (1 + sympy.exp(-2 * a)) - 1)
 
 
-def tidy(expression: Any, seconds: float = 0.3) -> Any:
+def tidy(expression: Any, calls: int = 200_000) -> Any:
     """The shortest of a few equal forms. SymPy's `simplify` can run for minutes."""
     expression = expression.xreplace(_NORMAL) if expression.has(sympy.erf) else expression
     h, forms = sigma(z), [expression]
-    with at_most(seconds):
+    with at_most(calls):
         with_h = expression.xreplace({sigma(-z): 1 - h, softplus(-z): softplus(z) - z})
         odds = {sympy.exp(k * z): (h / (1 - h)) ** k for k in (-2, -1, 1, 2)}
         for form in dict.fromkeys([with_h, with_h.xreplace(odds)]):
             # With each function hidden behind a symbol, this is only the algebra of polynomials.
             hidden = {f: sympy.Dummy() for f in sympy.ordered(form.atoms(sympy.Function))}
-            factored = sympy.factor(form.xreplace(hidden))
+            factored = sympy.factor(_expandable(form.xreplace(hidden)))
             forms.append(factored.xreplace({symbol: f for f, symbol in hidden.items()}))
     return _as_in_books(min(reversed(forms), key=lambda form: len(str(form))))
 
@@ -162,12 +184,13 @@ def _as_in_books(product: Any) -> Any:
     return sympy.Mul(sign, *factors)
 
 
-def is_zero(expression: Any, seconds: float) -> bool:
+def is_zero(expression: Any) -> bool:
     """True only with a proof: the expression cancels as a ratio of polynomials in its atoms."""
-    with at_most(seconds):
+    with at_most(200_000):
         plain = in_exponentials(
             expression.rewrite(sympy.cosh, sympy.exp).rewrite(sympy.sinh, sympy.exp)
         )
         flip = {sympy.log(1 + sympy.exp(-z)): sympy.log(1 + sympy.exp(z)) - z}
-        return bool(sympy.expand(sympy.numer(sympy.together(plain.xreplace(flip)))) == 0)
+        numerator = sympy.numer(sympy.together(plain.xreplace(flip)))
+        return bool(sympy.expand(_expandable(numerator)) == 0)
     return False

@@ -157,7 +157,7 @@ def _whole_cost(model: Model, slope: Any, curvature: Any) -> list[Line]:
     pull, bend = Line(r"\nabla P(w)", "∇P(w)"), Line(r"\nabla^2 P(w)", "∇²P(w)")
     if term := penalty_formula(model.penalty).term:
         derivatives = slope_of(term.written), slope_of(slope_of(term.written))
-        first, second = (tidy(to_sympy(graph, {Z: w}), 0.1) for graph in derivatives)
+        first, second = (tidy(to_sympy(graph, {Z: w}), 50_000) for graph in derivatives)
         pull = Line("w", "w") if first == w else _bracket(first)
         bend = Line("I", "I") if second == 1 else _diagonal(second)
     data, weights = _bracket(r), _diagonal(h)

@@ -1,6 +1,7 @@
 """Prove or refute a learner's own derivative of a loss."""
 
 import ast
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 import sympy
 
-from ..backend.formula import Y, Z
+from ..backend.formula import Y, Z, on_numpy, source
 from ..backend.rewrites import plain
 from ..backend.tracing import trace_loss
 from ..costs import Loss, Tensor, cross_entropy
@@ -43,24 +44,37 @@ def check_derivative(answer: Any, model: Model | Loss = cross_entropy) -> Proof:
         _read(answer),
     )
     pairs, tried = [], 0
-    with at_most(1.0):
+    with at_most(500_000):
         both = [to_sympy(graph, SYMBOLS) for graph in (yours, right)]
         pairs = [[side.subs(y, label) for side in both] for label in (0, 1)]
         for label, pair in enumerate(pairs):
-            if proof := _refute([in_exponentials(side) for side in pair], label):
+            points = _in_range([yours, right], label)
+            if proof := _refute([in_exponentials(side) for side in pair], label, points):
                 return Proof("refuted", *proof)
             tried += 1
-    if pairs and all(is_zero(a - b, 0.35) for a, b in pairs):
+    if pairs and all(is_zero(a - b) for a, b in pairs):
         return Proof("proved", "the difference cancels to 0, at y = 0 and at y = 1.")
     evidence = "they agree wherever I tried them, but I found no proof"
-    return Proof("undecided", f"{evidence if tried == 2 else 'I could not compare them in time'}.")
+    return Proof("undecided", f"{evidence if tried == 2 else 'they are too long to compare'}.")
 
 
-def _refute(pair: list[Any], label: int) -> tuple[str, tuple[float, int]] | None:
+def _in_range(graphs: list[Tensor], label: int) -> list[float]:
+    """Scores at which nothing overflows a float. mpmath would go on, however long it took."""
+    f, points = on_numpy(*source(graphs)), []
+    for point in (1, -1, 0.5, -2, 3, -0.3, 0.05, 1.7, -4.1, 6, -7, 12, -12):
+        with contextlib.suppress(FloatingPointError), np.errstate(all="ignore", over="raise"):
+            f(np.float64(point), np.float64(label))
+            points.append(point)
+    return points
+
+
+def _refute(
+    pair: list[Any], label: int, points: list[float]
+) -> tuple[str, tuple[float, int]] | None:
     import mpmath
 
     f = sympy.lambdify(z, pair, "mpmath")
-    for point in (1, -1, 0.5, -2, 3, -0.3, 0.05, 1.7, -4.1, 6, -7, 12, -12):
+    for point in points:
         with mpmath.workdps(120):  # so that rounding cannot pass for a counterexample
             try:
                 a, b = (complex(value) for value in f(mpmath.mpf(point)))
@@ -85,8 +99,12 @@ def _read(answer: Any) -> Tensor:
                     node.value = float(node.value)  # type: ignore[arg-type]
             words = vars(pt) | {"sigma": pt.sigmoid, "atan": pt.arctan, "pi": math.pi, "e": math.e}
             words |= {"__builtins__": {}, "z": Z, "y": Y, "h": pt.sigmoid(Z), "np": pt, "pt": pt}
-            return plain(1.0 * pt.as_tensor(eval(compile(tree, "answer", "eval"), words)))
-        return plain(1.0 * pt.as_tensor(answer(Z, Y)))
+            result = eval(compile(tree, "answer", "eval"), words)
+        else:
+            result = answer(Z, Y)
+        graph = plain(1.0 * pt.as_tensor(result))
+        on_numpy(*source([graph]))  # fails on anything but elementwise maths in z and y
+        return graph
     except Exception as error:
         raise ValueError(
             'answer must be a formula in z and y, such as "sigmoid(z) - y", or a function of '
