@@ -74,9 +74,10 @@ def test_quasi_separation_among_a_million_rows(count):
     assert fit.summary().table["coef"].iloc[-1] == np.inf
 
 
+@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("kind", KINDS.split(","))
-def test_hard_problems_repeated_to_a_large_size(kind):
-    X, y, w = hard_problem(kind, np.random.default_rng(1))
+def test_hard_problems_repeated_to_a_large_size(kind, seed):
+    X, y, w = hard_problem(kind, np.random.default_rng(seed))
     small, k = LogisticRegression().fit(X, y, w), 200_000 // len(y)
     large = LogisticRegression().fit(
         np.tile(X, (k, 1)), np.tile(y, k), None if w is None else np.tile(w, k)

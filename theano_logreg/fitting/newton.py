@@ -1,5 +1,6 @@
 """Newton's method with a line search. Where a Hessian costs many gradients, BFGS makes it last."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -29,21 +30,21 @@ def minimise(
     objective: Objective,
     theta: Array,
     *,
-    root: Array | None = None,
+    guess: Callable[[Array], Array] | None = None,
+    guesses: int = 1,
     patience: int = 0,
     steps: int = 500,
     watch: bool = False,
 ) -> Result:
     """Minimise from `theta`, with a new Hessian after every `patience` BFGS updates.
 
-    `root` is a first guess at the inverse Hessian's. With `watch`, stop early if the cost has gone
-    flat while scores are still on the move, as they are when the classes are separated.
+    `guess` gives a cheap root of the inverse Hessian, for the first `guesses` steps. With
+    `watch`, stop early if the cost goes flat while scores still move, as they do in separation.
     """
     value, gradient = objective(theta)
     if not np.isfinite(gradient).all():
         raise FloatingPointError
-    if root is not None and not np.isfinite(root).all():
-        root = None
+    root: Array | None = None
     scale = min(abs(value), 1.0) or 1.0
     iteration, age, convex = 0, 1, True  # age: the steps taken since the last Hessian
     previous, stalls = np.inf, 0  # the last decrement, and how often it has failed to fall
@@ -55,21 +56,26 @@ def minimise(
 
     while iteration < steps:
         iteration += 1
+        if guess and iteration <= guesses and (iteration == 1 or root is not None):
+            root = guess(theta)
+            root = root if np.isfinite(root.sum()) else None
         if root is None:
             (root, convex), age = objective.root(theta), 0
         whitened = gradient @ root
         decrement = whitened @ whitened  # twice the gain that a full step promises
-        step = -root @ whitened
+        step = root @ -whitened
         at_rounding = decrement < 1e-17 * scale
 
+        # What a BFGS step leaves is smaller again, by about the ratio of the last two steps.
+        # With few terms that ratio jumps about, and is given less credit.
+        ratio = (decrement / previous) ** 0.5 if 0 < previous < np.inf else 1
+        left = min(1, 2 * ratio + 5 / len(theta))
+
         # A small decrement is not enough: the cost barely notices a rare or outlying row.
-        if decrement < 1e-8 * scale:
+        if decrement < 1e-8 * scale and (not age or decrement * left**2 < 1e-12 * scale):
             movement = objective.movement(theta, step)
             if age:
-                # What this step leaves is smaller again, by about the ratio of the last two.
-                # With few terms that ratio jumps about, and is given less credit.
-                ratio = (decrement / previous) ** 0.5 if 0 < previous < np.inf else 1
-                if movement * min(1, 2 * ratio + 5 / len(theta)) < 6e-7:
+                if movement * left < 6e-7:
                     root, proposed, previous = None, step, decrement
                     continue
             elif objective.exact:  # then this step leaves about the square of its movement

@@ -59,7 +59,7 @@ class Objective:
         rest = self.lambda_, self.rows.total
         return assemble(loss, penalty, *rest), assemble(of_loss, of_penalty, *rest)
 
-    def _bend(self, theta: Array) -> Array:
+    def bend(self, theta: Array) -> Array:
         """The penalty's Hessian, with the intercept's row and column of zeros."""
         P = np.zeros((len(theta), len(theta)))
         if self.lambda_:
@@ -71,7 +71,7 @@ class Objective:
         of_loss = self.sample.sum(lambda b: gram(b.A, b.w * self.by_row(theta, b)[2]))
         if not self.lambda_:
             return of_loss / self.rows.total
-        return assemble(of_loss, self._bend(theta), self.lambda_, self.rows.total)
+        return assemble(of_loss, self.bend(theta), self.lambda_, self.rows.total)
 
     def root(self, theta: Array) -> tuple[Array, bool]:
         """T with T·Tᵀ the inverse Hessian, and whether the cost curves up in every direction.
@@ -101,7 +101,7 @@ class Objective:
             h = block.w * self.by_row(theta, block)[2] / m
             return gram(block.A[h < 0][:, kept] @ T, -h[h < 0])
 
-        R, P = triangle(self.sample, weighted), part(self._bend(theta), kept) * self.lambda_ / m
+        R, P = triangle(self.sample, weighted), part(self.bend(theta), kept) * self.lambda_ / m
         bends, axes = np.linalg.eigh(P) if self.lambda_ else (np.zeros(0), P[:, :0])
         of_penalty = np.sqrt(np.abs(bends))[:, None] * axes.T
         ridge = np.diag(1e-14 * np.linalg.norm(R, axis=0) + 1e-140)
@@ -113,36 +113,6 @@ class Objective:
         values, vectors = np.linalg.eigh(np.eye(len(T)) - 2 * down)
         T = T @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-8))
         return np.asfortranarray(T), bool(values[0] > 0)
-
-    def rough_root(self, theta: Array) -> Array:
-        """`root` as if the columns were uncorrelated, at no more than the price of a sweep."""
-        block, kept = self.sample.whole, self.kept
-        A, share, terms = block.A, block.w / block.w.sum(), kept[kept > 0]
-        h = block.w * np.abs(self.by_row(theta, block)[2]) / self.rows.total
-        mean = share @ A * (kept[0] == 0)
-        mean[0] = 0
-        variance = np.einsum("i,ij,ij->j", share, A, A) - mean**2
-        # If the columns look standardised, mean 0 and one variance beat a sample's estimates.
-        zero = -np.append(0, self.rows.centre)
-        if len(terms) and np.mean((mean - zero)[terms] ** 2 / variance[terms]) * len(A) < 1.5:
-            mean = zero
-            if np.var(np.log(variance[terms])) * len(A) < 3:
-                variance[terms] = variance[terms].mean()
-        curvature = variance * h.sum()
-        if self.lambda_:
-            curvature += self.lambda_ / self.rows.total * np.abs(self._bend(theta).diagonal())
-        T = np.zeros((len(theta), len(kept)), order="F")
-        T[kept, np.arange(len(kept))] = curvature[kept] ** -0.5
-        T[0] -= mean @ T
-        # Curvature falls as scores grow, which shows along θ and the intercept. Measure it there.
-        along = (theta * np.sqrt(curvature))[kept] * (kept > 0)
-        if kept[0] == 0 and along.any():
-            U = np.column_stack([kept == 0, along / np.linalg.norm(along)])
-            plane = T @ U
-            of_penalty = gram(plane, curvature - variance * h.sum())
-            if (exact := inverse_root(gram(A @ plane, h) + of_penalty)) is not None:
-                T += plane @ (exact - np.eye(2)) @ U.T
-        return T
 
     def movement(self, theta: Array, step: Array) -> float:
         """The most that a step changes a score: outright, or as a share of a large one."""

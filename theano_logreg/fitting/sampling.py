@@ -24,15 +24,6 @@ def sample_size(rows: Rows) -> int:
     return int(min(max(min(max(m / 40, 25 * n), 60_000 / n**0.5), 8 * n), m / 2))
 
 
-def uncorrelated(sample: Rows, kept: Array) -> bool:
-    """Whether up to 100 of the columns show no more correlation than chance gives them."""
-    A = sample.whole.A[:: len(sample) // 1000 + 1, kept[kept > 0][:: len(kept) // 100 + 1]]
-    A = A - A.mean(axis=0)
-    G, (m, n) = A.T @ A, A.shape
-    squares = G**2 / np.outer(G.diagonal(), G.diagonal())
-    return bool(n > 1 and (squares.sum() - n) * m / (n * (n - 1)) < 1.1 + 6 / n)
-
-
 def _draw(rows: Rows, count: int) -> tuple[Array, Array]:
     """Positions, and how many rows each stands for. A rare class is drawn from on its own."""
     m = len(rows)

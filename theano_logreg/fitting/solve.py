@@ -12,7 +12,7 @@ from ..costs import cross_entropy
 from .kinds import kind_of
 from .newton import Result, is_minimum, minimise
 from .objective import Objective
-from .routes import optimum, optimum_if_wide_and_plain
+from .routes import go_on, optimum, optimum_if_wide_and_plain
 from .sampling import sample_and_rank
 from .separation import margins, separate
 
@@ -57,7 +57,7 @@ def solve(
 def _finished(objective: Objective, result: Result) -> Result:
     """A converged result for rows that are not separated, or ConvergenceError."""
     if result.reason in ("runaway", "out of steps"):  # far outliers cause both; go on by Newton
-        result = minimise(objective, result.theta)
+        result = go_on(objective, result.theta)
     if not kind_of(objective.loss).convex and not is_minimum(objective, result):
         # A loss that levels off has plateaus, and the logistic fit is a start that avoids most.
         logistic = loss_formula(cross_entropy), objective.penalty, objective.lambda_
