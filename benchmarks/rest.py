@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from problems import best, header, problem, row, show
 from sklearn.linear_model import LogisticRegression
+from statsmodels.api import Probit
 
 import theano_logreg as tl
 
@@ -96,7 +97,10 @@ def jobs(m, folder):
             lambda: python("-m", "theano_logreg", "fit", path),
             lambda: python("-c", script),
         ),
-        "`fit` with `probit`": (lambda: tl.LogisticRegression(loss=tl.probit).fit(X, y), None),
+        "`fit` with `probit` (statsmodels)": (
+            lambda: tl.LogisticRegression(loss=tl.probit).fit(X, y),
+            lambda: Probit(y, A).fit(disp=False),
+        ),
         "`fit` with `focal`": (lambda: tl.LogisticRegression(loss=tl.focal).fit(X, y), None),
         "`plot_boundary`, saved as PNG": (lambda: drawn(tl.plot_boundary(pair, X[:, :2], y)), None),
     }

@@ -54,6 +54,7 @@ def fastest_peer(X, y, lambda_, cost, optimum):
 
 def fit():
     header("`fit`", "ours", "fastest peer", "its time", "ratio", "must")
+    tl.LogisticRegression().fit(*problem(200_000, 20))  # compile before any clock starts
     shapes = [(400, 5, 1), (10_000, 20, 1.5), (100_000, 5, 3), (100_000, 50, 3), (100_000, 100, 3)]
     for m, n, must in [*shapes, (300_000, 100, 3), (1_000_000, 20, 3), (20_000, 500, 1)]:
         for messy, lambda_ in (False, 0), (False, 1), (True, 0):

@@ -214,3 +214,9 @@ def test_the_courses_parts_make_a_hundred():
     )
     assert [mark.points for mark in result.parts.values()] == [5, 30, 30, 5, 15, 15]
     assert result.score == 100 and type(result.score) is int
+
+
+def test_a_penalty_of_one_size_gets_an_error_not_a_verdict():
+    model = tl.Model(penalty=lambda w: pt.sum(np.array([1.0, 2, 3]) * w**2))
+    with pytest.raises(ValueError, match="only some sizes"):
+        tl.check_gradient(gradient, model=model)

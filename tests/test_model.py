@@ -102,9 +102,12 @@ def test_steps_carry_on_across_the_switch_to_numba(monkeypatch):
     model = tl.Model()
     for _ in range(10):
         model.step(T, Y, 1)
-    assert "Numba" in type(model._step._function.maker.linker).__name__
+    assert "Numba" in type(model._step._compiled.maker.linker).__name__
     assert_allclose(model.theta.get_value(), [-0.282727, 0.840551], atol=1e-6)
     assert_allclose([model.cost_and_gradient([800, -1600], T, Y)[0] for _ in range(2)], 600)
+    before = model.theta.get_value()  # large data go back to NumPy, with the same theta
+    model.step(np.tile(T, (40_000, 1)), np.tile(Y, 40_000), 1)
+    assert_allclose(model.theta.get_value(), before - by_hand.gradient(before, T, Y))
 
 
 def test_one_model_in_many_threads():

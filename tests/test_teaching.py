@@ -60,6 +60,18 @@ def test_pictures_fold_the_plumbing_away(capfd):
     assert capfd.readouterr().err == ""
 
 
+def test_different_expressions_read_differently():
+    a, b = pt.dvector("a"), pt.dvector("b")
+    texts = {
+        "a × b": a * b,
+        "a[:, None] × b": a[:, None] * b,
+        "outer(a, b)": pt.outer(a, b),
+        "a × a′": a * pt.dvector("a"),
+    }
+    for text, expression in texts.items():
+        assert repr(tl.draw_graph(expression)) == f"v1 = {text}"
+
+
 def test_any_expression_and_any_name_can_be_drawn():
     M = pt.dmatrix('<a href="x">&\\N')
     picture = tl.draw_graph([pt.linalg.det(M.T @ M), pt.concatenate([M[0], M[:, ::2].max(axis=0)])])

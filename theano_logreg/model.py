@@ -9,7 +9,7 @@ from pytensor.gradient import jacobian
 
 from . import checks
 from .backend import descent
-from .backend.modes import Tiered
+from .backend.modes import INTERPRETED, Tiered
 from .backend.tracing import loss_formula, penalty_formula, stable
 from .checks import Array
 from .costs import Loss, Penalty, assemble, cross_entropy, l2
@@ -58,9 +58,9 @@ class Model:
         self._cost_and_gradient = Tiered(
             lambda mode: pytensor.function([at, X, y], [cost, grad], givens={theta: at}, mode=mode)
         )
-        self._hessian = Tiered(
-            lambda mode: pytensor.function(
-                [at, X, y], jacobian(grad, theta, vectorize=True), givens={theta: at}, mode=mode
+        self._hessian = Tiered(  # never compiled: that takes ten seconds, and saves little
+            lambda _: pytensor.function(
+                [at, X, y], jacobian(grad, theta, vectorize=True), INTERPRETED, givens={theta: at}
             )
         )
 

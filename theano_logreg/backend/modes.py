@@ -22,7 +22,7 @@ def _as_ufuncs(out: Tensor) -> Tensor | None:
     name, node = op_name(out), out.owner
     if name in ("Add", "Mul") and len(node.inputs) > 2:
         return functools.reduce(
-            node.op, sorted(node.inputs, key=lambda v: not all(v.broadcastable))
+            node.op, sorted(node.inputs, key=lambda v: v.broadcastable.count(False))
         )
     return with_one_exp(out) if name == "Softplus" else None
 
@@ -38,6 +38,8 @@ COMPILED = get_mode("NUMBA").register((walker(with_one_exp), 47), (MergeOptimize
 AS_WRITTEN = Mode("py", RewriteDatabaseQuery([]))
 
 COMPILE_AFTER = 2.0  # seconds spent in one function; compiling it takes about as long
+# Compiling saves the overhead of a call. On more cells than this, NumPy's own loops are quicker.
+SMALL = 2**17
 
 
 @functools.cache
@@ -55,23 +57,28 @@ class Tiered:
 
     def __init__(self, build: Callable[[Any], Any]) -> None:
         self._build = build
-        self._function: Any = None
+        self._in_python: Any = None
+        self._compiled: Any = None
         self._seconds_left = COMPILE_AFTER
         self._lock = threading.Lock()  # a PyTensor function keeps its inputs in itself
 
     def __call__(self, *arguments: Any) -> Any:
         with self._lock, np.errstate(all="ignore"):
-            if self._function is None:
-                self._function = self._build(INTERPRETED)
+            if self._in_python is None:
+                self._in_python = self._build(INTERPRETED)
+            if any(getattr(argument, "size", 1) > SMALL for argument in arguments):
+                return self._in_python(*arguments)
+            if self._compiled is not None:
+                return self._compiled(*arguments)
             if self._seconds_left < 0:
                 self._seconds_left = np.inf
                 # A damaged or read-only cache fails before any update is made: stay in Python.
                 with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                     compiled = self._build(COMPILED)
                     result = compiled(*arguments)
-                    self._function = compiled
+                    self._compiled = compiled
                     return result
             started = time.perf_counter()
-            result = self._function(*arguments)
+            result = self._in_python(*arguments)
             self._seconds_left -= time.perf_counter() - started
             return result

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backend.tracing import penalty_formula
 from ..checks import Array
 from ..model import Model
 from .answers import Answer, Fault, Problem
@@ -56,6 +57,14 @@ def check_gradient(
     (J, gradient); or it takes (X, y, w, b) and returns (dj_db, dj_dw). `cost` takes the same.
     They are held to the course's cost, or to the loss and penalty of `model`.
     """
+    if model and (penalty := penalty_formula(model.penalty)).term is None:
+        try:
+            penalty(np.ones(1)), penalty(np.ones(2)), penalty(np.ones(69))
+        except (ValueError, IndexError, AssertionError) as error:
+            raise ValueError(
+                "The probes have from 2 to 70 parameters, but the model's penalty takes only some "
+                "sizes. To check a gradient on data of one size, use compare_gradients."
+            ) from error
     return check(Answer(gradient), None if cost is None else Answer(cost), model, seed)
 
 
@@ -176,7 +185,11 @@ def _plain_faults(answer: Answer, problem: Problem) -> list[str]:
     """Faults that would make nonsense of any probing."""
     once, twice = answer.gradient(problem), answer.gradient(problem)
     if not np.isfinite(once).all():
-        return ["The gradient has NaN or infinity in it: look for a division by 0, or a log."]
+        where = "" if problem.theta.any() else " at θ = 0, where a descent starts"
+        return [
+            f"The gradient has NaN or infinity in it{where}: look for a division by 0, a log, or "
+            "the square root in a norm."
+        ]
     if not np.allclose(once, twice, rtol=1e-9, atol=1e-12):
         return [
             "The same input gives different answers: the function keeps state between calls (a "

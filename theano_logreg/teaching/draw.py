@@ -45,7 +45,8 @@ def draw_graph(expression: Any, *, optimise: bool = False) -> Picture:
         outputs = graphs.optimised(outputs, clone=True)
     results = {graphs.core(v): title for v, title in zip(outputs, titles, strict=True)}
     names = graphs.names(outputs) | {v: title for v, title in results.items() if title}
-    lines = [f"{names[v]} = {graphs.infix(v, names)}" for v in names if v.owner or not v.name]
+    computed = [v for v in names if v.owner or graphs.literal(v)]
+    lines = [f"{names[v]} = {graphs.infix(v, names)}" for v in computed]
     # Of the two directions, take the one whose text is larger on a 16:9 screen.
     drawings = [svg(names, list(results), direction) for direction in ("LR", "TB")]
     return Picture(min(drawings, key=_screens), "\n".join(lines or names.values()))

@@ -120,15 +120,21 @@ def nodes(outputs: Sequence[Tensor]) -> list[Tensor]:
 def names(outputs: Sequence[Tensor]) -> dict[Tensor, str]:
     """The nodes in order, each with its own name, that of its plumbing, or else v1, v2, …"""
     given = {core(v): v.name for v in ancestors(outputs) if v.name and not v.name.endswith(".T")}
-    count = itertools.count(1)
-    return {
-        v: (v.owner is None and v.name) or given.get(v) or f"v{next(count)}" for v in nodes(outputs)
-    }
+    count, found = itertools.count(1), dict[Tensor, str]()
+    for v in nodes(outputs):
+        name = (v.owner is None and v.name) or given.get(v) or f"v{next(count)}"
+        while name in found.values():  # PyTensor lets two variables share a name
+            name += "′"
+        found[v] = name
+    return found
 
 
 def operation(v: Tensor, arguments: Sequence[str]) -> str:
     """v's operation, written around the texts of its operands."""
     name, op = op_name(v), v.owner.op
+    is_product = name in ("Dot", "Matmul") and v.broadcastable == (False, False)
+    if is_product and all(core(u).ndim == 1 for u in v.owner.inputs):
+        return f"outer({', '.join(arguments)})"
     if name in _INFIX:
         return f" {_INFIX[name]} ".join(arguments)
     if name in _FORMS:
@@ -178,7 +184,14 @@ def infix(v: Tensor, known: dict[Tensor, str] | None = None, depth: int = 6) -> 
         return text
     if v.owner is None:
         return known.get(v) or v.name or "input"
-    return operation(v, [operand(u) for u in operands(v)]) if depth else "…"
+    if not depth:
+        return "…"
+    texts = [operand(u) for u in operands(v)]
+    if isinstance(v.owner.op, Elemwise) and v.broadcastable == (False, False):
+        # A column spread across a matrix is shown, or an outer product would read like a × b.
+        for i, u in enumerate(v.owner.inputs):
+            texts[i] += "[:, None]" * (core(u).ndim == 1 and u.broadcastable == (False, True))
+    return operation(v, texts)
 
 
 def dimensions(v: Tensor) -> list[str]:
