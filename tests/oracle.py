@@ -23,13 +23,14 @@ def true_probabilities(X, y, start, w=None, lambda_=0.0):
         A = exact(np.column_stack([np.ones(len(y)), X]))
         y, w, theta = exact(y), exact(np.ones(len(y)) if w is None else w), exact(start)
         ridge = exact(np.r_[0, np.full(A.shape[1] - 1, lambda_)])
-        for _ in range(30):
+        for _ in range(200):
             p = np.array([1 / (1 + (-z).exp()) for z in A @ theta])
             gradient = (w * (p - y)) @ A + ridge * theta
             step = solve((A.T * (w * p * (1 - p))) @ A + np.diag(ridge), gradient)
-            if max(abs(A @ step) / (1 + abs(A @ theta))) < 1e-12:
+            movement = max(abs(A @ step) / (1 + abs(A @ theta)))
+            if movement < 1e-12:
                 return p.astype(float)
-            theta = theta - step
+            theta = theta - step / max(1, 10 * movement)
     raise AssertionError("The oracle found no optimum near the fit.")
 
 

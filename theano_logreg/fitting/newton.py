@@ -49,8 +49,13 @@ def minimise(
     iteration, age, convex = 0, 1, True  # age: the steps taken since the last Hessian
     previous, stalls = np.inf, 0  # the last decrement, and how often it has failed to fall
     proposed = None  # a last step from BFGS, waiting for a new Hessian to agree
+    settled: Result | None = None  # the last point with next to nothing left to gain
 
     def stop(reason: Any, step: Array | float = 0.0) -> Result:
+        # Rounding can pull the solver along a flat valley until it is lost. Then go back.
+        lost = reason in ("stuck", "out of steps")
+        if lost and settled and settled.value < value + 1e-14 * scale:
+            return settled
         reason = "stuck" if reason == "converged" and not convex else reason
         return Result(reason, theta, value, gradient, root, step + 0 * theta, iteration)  # type: ignore[arg-type]
 
@@ -89,6 +94,8 @@ def minimise(
                 return stop("converged", step if proposed is None else proposed)
             if watch and decrement < 1e-12 * scale and movement > 1e-3:
                 return stop("runaway")
+            if objective.exact and convex and not age and decrement < 1e-15 * scale:
+                settled = stop("converged")
         previous, proposed = decrement, None
 
         found = _line_search(objective, theta, value, step, decrement, scale)
@@ -125,7 +132,7 @@ def _line_search(
         if np.isfinite(rise + slope):
             # Near the optimum, rounding hides the fall in the cost, but not in its slope.
             level = rise <= 1e-7 * scale and decrement < 1e-6 * scale
-            if rise <= -1e-4 * length * decrement or (level and abs(slope) <= 0.9 * decrement):
+            if rise <= -1e-4 * length * decrement or (level and slope <= 0.9 * decrement):
                 return length, trial, new_value, gradient
             parabola = 0.5 * length * decrement / (rise + length * decrement)
             length *= min(max(parabola, 0.1), 0.5)
