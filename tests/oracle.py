@@ -17,13 +17,13 @@ def solve(H, g):
     return M[:, -1]
 
 
-def true_probabilities(X, y, start, w=None, lambda_=0.0):
+def true_probabilities(X, y, start, w=None, lambda_=0.0, digits=60):
     """At the optimum. The start only saves time: the result is checked to be stationary."""
-    with localcontext(prec=60, Emax=10**17, Emin=-(10**17)):
+    with localcontext(prec=digits, Emax=10**17, Emin=-(10**17)):
         A = exact(np.column_stack([np.ones(len(y)), X]))
         y, w, theta = exact(y), exact(np.ones(len(y)) if w is None else w), exact(start)
         ridge = exact(np.r_[0, np.full(A.shape[1] - 1, lambda_)])
-        for _ in range(200):
+        for _ in range(1000):
             p = np.array([1 / (1 + (-z).exp()) for z in A @ theta])
             gradient = (w * (p - y)) @ A + ridge * theta
             step = solve((A.T * (w * p * (1 - p))) @ A + np.diag(ridge), gradient)

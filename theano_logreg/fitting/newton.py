@@ -86,7 +86,7 @@ def minimise(
             elif objective.exact:  # then this step leaves about the square of its movement
                 stalled = proposed is None and decrement > previous / 2
                 stalls += stalled and at_rounding
-                if movement < (1e-4 if stalled else 3e-5) or stalls > 8:
+                if movement < (1e-4 if stalled else 3e-5 if patience else 1e-5) or stalls > 8:
                     return stop("converged", step)
             elif proposed is not None and decrement > 100 * previous + 1e-20 * scale:
                 return stop("stuck")  # the sample lacks some row that matters, such as an outlier
@@ -97,6 +97,12 @@ def minimise(
             if objective.exact and convex and not age and decrement < 1e-15 * scale:
                 settled = stop("converged")
         previous, proposed = decrement, None
+
+        # Curvature peaks at θ = 0, so the first step falls short. For the cross-entropy, it is
+        # a least-squares fit with this R², and dividing by 1 − R² gives Fisher's discriminant.
+        if iteration == 1 and not patience and not theta.any() and decrement < 2 * value:
+            stretch = 1 / (1 - min(np.log(2) * decrement / value, 0.5))
+            step, decrement = stretch * step, stretch * decrement
 
         found = _line_search(objective, theta, value, step, decrement, scale)
         if found is None and not age:
