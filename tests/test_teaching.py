@@ -66,7 +66,7 @@ def test_different_expressions_read_differently():
         "a × b": a * b,
         "a[:, None] × b": a[:, None] * b,
         "outer(a, b)": pt.outer(a, b),
-        "a × a′": a * pt.dvector("a"),
+        "a × a#2": a * pt.dvector("a"),
     }
     for text, expression in texts.items():
         assert repr(tl.draw_graph(expression)) == f"v1 = {text}"

@@ -95,7 +95,7 @@ def minimise(
             if watch and decrement < 1e-12 * scale and movement > 1e-3:
                 return stop("runaway")
             if objective.exact and convex and not age and decrement < 1e-15 * scale:
-                settled = stop("converged")
+                settled = stop("converged")._replace(root=root.copy())  # BFGS overwrites it
         previous, proposed = decrement, None
 
         # Curvature peaks at θ = 0, so the first step falls short. For the cross-entropy, it is

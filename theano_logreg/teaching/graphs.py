@@ -1,6 +1,7 @@
 """Read a PyTensor graph as a person would: with the plumbing folded away, and in infix."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -120,12 +121,11 @@ def nodes(outputs: Sequence[Tensor]) -> list[Tensor]:
 def names(outputs: Sequence[Tensor]) -> dict[Tensor, str]:
     """The nodes in order, each with its own name, that of its plumbing, or else v1, v2, …"""
     given = {core(v): v.name for v in ancestors(outputs) if v.name and not v.name.endswith(".T")}
-    count, found = itertools.count(1), dict[Tensor, str]()
+    count, found, uses = itertools.count(1), dict[Tensor, str](), Counter[str]()
     for v in nodes(outputs):
         name = (v.owner is None and v.name) or given.get(v) or f"v{next(count)}"
-        while name in found.values():  # PyTensor lets two variables share a name
-            name += "′"
-        found[v] = name
+        uses[name] += 1  # PyTensor lets two variables share a name
+        found[v] = name if uses[name] == 1 else f"{name}#{uses[name]}"
     return found
 
 
