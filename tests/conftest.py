@@ -1,10 +1,12 @@
 import json
+import math
 import os
 from pathlib import Path
 
 import matplotlib
 import pytest
 
+from theano_logreg.backend import compiling
 from theano_logreg.cli import main
 
 matplotlib.use("Agg")
@@ -42,3 +44,10 @@ def cli(capsys):
         return json.loads(out) if "--json" in arguments else out
 
     return run
+
+
+@pytest.fixture(params=["NumPy", "Numba"])
+def tier(request, monkeypatch):
+    """Never compile, or always."""
+    monkeypatch.setattr(compiling, "WAIT", math.inf if request.param == "NumPy" else -1)
+    return request.param

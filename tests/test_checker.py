@@ -1,6 +1,8 @@
 """Right and wrong answers for `check_gradient` and the grader."""
 
 import math
+import runpy
+import sys
 
 import numpy as np
 import pytensor
@@ -73,8 +75,12 @@ def test_right_answers_pass(answer, seed):
 
 
 WRONG = {
-    "data term has the wrong sign": lambda t, X, y: -data(t, X, y),
-    "data term is m times too large: divide by m": lambda t, X, y: data(t, X, y) * len(y),
+    "data term has the wrong sign": lambda t, X, y, k: k * w(t) / len(y) - data(t, X, y),
+    "data term is m times too large": lambda t, X, y, k: data(t, X, y) * len(y) + k * w(t) / len(y),
+    "lacks sigmoid's slope": lambda t, X, y: X.T @ ((1 - y) / s(-X @ t) - y / s(X @ t)) / len(y),
+    "h is used twice, and the share through": lambda t, X, y: X.T @ ((1 - y) * s(X @ t)) / len(y),
+    "multiply by h² − h³": lambda t, X, y: X.T @ ((s(X @ t) - y) * s(X @ t)) / len(y),
+    "labels are squared": lambda t, X, y: data(t, X, y**2),
     "factor of 0.037": lambda t, X, y: 0.037 * data(t, X, y),
     "log10": lambda t, X, y: data(t, X, y) / np.log(10),
     "fixed number 118": lambda t, X, y: data(t, X, y) * len(y) / 118,
@@ -94,8 +100,10 @@ WRONG = {
     "first row is dropped": lambda t, X, y: X[1:].T @ (s(X @ t) - y)[1:] / len(y),
     "overwritten": lambda t, X, y: X[-1] * (s(X[-1] @ t) - y[-1]) / len(y),
     "updated θ, after a step at rate 0.1": lambda t, X, y, k: t - 0.1 * gradient(t, X, y, k),
-    "(m, 1) broadcasting": lambda t, X, y: X.T @ (s(X @ t)[:, None] - y) / len(y),
-    "m × m table": lambda t, X, y: X.T @ (s(X @ t)[:, None] - y).mean(axis=1) / len(y),
+    "(m, 1) broadcasting": lambda t, X, y: X.T @ (s(X @ t).reshape(-1, 1) - y.ravel()) / len(y),
+    "m × m table": lambda t, X, y: (
+        X.T @ np.subtract.outer(s(X @ t.ravel()), y.ravel()).mean(1) / len(X)
+    ),
     "modifies its argument theta": modifies,
     "raises NameError": lambda t, X, y: eval("sigmoid(t)"),
     "returns None": lambda t, X, y: None,
@@ -103,7 +111,6 @@ WRONG = {
     "large ones": lambda t, X, y: X.T @ (s(np.clip(X @ t, -13, 13)) - y) / len(y),
     "many rows": lambda t, X, y: data(t, X[:1000], y[:1000]),
     "rounded to 5": lambda t, X, y: data(t, X, y).round(5),
-    "(dj_db, dj_dw)": lambda X, y, w, b: edition_2022(X, y, w, b, 0)[::-1],
 }
 
 
@@ -156,13 +163,13 @@ def test_a_naive_answer_for_another_link():
     assert tl.check_gradient(probit, model=tl.Model(tl.probit)).ok
 
 
-def update(rate_of, with_updates=True):
+def update(rate_of, with_updates=True, unused="ignore", keep=1, labels=pt.dvector):
     def compile_update(theta, mode):
-        X, y, rate = pt.dmatrix(), pt.dvector(), pt.dscalar()
+        X, y, rate = pt.dmatrix(), labels(), pt.dscalar()
         J = tl.cross_entropy(X @ theta, y).mean()
-        updates = [(theta, theta - rate_of(rate) * pytensor.grad(J, theta))] * with_updates
+        updates = [(theta, keep * theta - rate_of(rate) * pytensor.grad(J, theta))] * with_updates
         return pytensor.function(
-            [X, y, rate], J, updates=updates, mode=mode, on_unused_input="ignore"
+            [X, y, rate], J, updates=updates, mode=mode, on_unused_input=unused
         )
 
     return compile_update
@@ -184,14 +191,111 @@ def update(rate_of, with_updates=True):
         ("compile_update", update(lambda rate: 0.01), "frozen"),
         ("compile_update", update(lambda rate: -rate), "wrong sign"),
         ("compile_update", update(lambda rate: rate, False), "updates="),
-        ("backward_rule", lambda t, X, bar: X.T @ bar, "sigmoid's local derivative"),
+        ("backward_rule", lambda t, X, bar: X.T @ bar, "lacks sigmoid's slope"),
         ("hessian_vector_product", lambda J, t, v: pytensor.grad(J, t) * v, "once more"),
         ("gradient", None, "Not answered"),
+        ("gradient", lambda t, X, y: data(t, X, y) * len(y), "divide by m"),
+        ("gradient", lambda t, X, y: -data(t, X, y), "wrong sign"),
+        ("gradient", lambda t, X, y: tl.Model().cost_and_gradient(t, X, y)[1], "calls PyTensor"),
+        ("regularised_gradient", lambda t, X, y, k: data(t, X, y) + k * t[1:], "put a 0 in front"),
+        ("sigmoid", lambda z: sys.exit(), "calls exit"),
+        ("predict", lambda t, X: t @ X, 'at `("predict", lambda t, X: t @ X'),
+        ("symbolic_cost", lambda t, X, y, k: np.mean(X @ t), "pt.mean"),
+        ("symbolic_cost", lambda t, X, y, k: pt.mean(pt.log(X @ t)), "needs a probability"),
+        ("symbolic_cost", lambda t, X, y, k: pt.switch(y == 1, X @ t, 0).sum(), "pt.eq"),
+        ("compile_update", update(lambda rate: rate, False, "raise"), "updates="),
+        ("compile_update", update(lambda rate: rate, keep=0), "replaces theta by the step"),
+        ("compile_update", lambda t, mode: pytensor.function([], t, mode=mode), "scalar rate"),
+        ("backward_rule", lambda t, X, bar: bar * s(X @ t) * s(-X @ t), "It is the adjoint of z"),
+        ("hessian_vector_product", lambda J, t, v: pytensor.gradient.hessian(J, t) @ v, "forbids"),
+        ("hessian_vector_product", lambda J, t, v: pt.grad(np.dot(pt.grad(J, t), v), t), "pt.dot"),
     ],
 )
 def test_wrong_answers_earn_feedback_and_no_points(part, answer, words):
     result = tl.grade(**{part: answer})
     assert result.score == 0 and words in result.parts[part].feedback
+
+
+def test_an_update_may_take_integer_labels():
+    assert tl.grade(compile_update=update(lambda rate: rate, labels=pt.lvector)).score == 25
+
+
+def in_columns(w, b, X, Y):
+    A = s(w.T @ X + b)
+    J = -(Y @ np.log(A).T + (1 - Y) @ np.log(1 - A).T) / X.shape[1]
+    return {"dw": X @ (A - Y).T / X.shape[1], "db": np.mean(A - Y)}, J
+
+
+ROWS, FEATURES = 100, np.ones((100, 3))
+
+
+class Holder:
+    weights = None
+
+    def gradient(self, X, y):
+        return data(self.weights, X, y)
+
+
+@pytest.mark.parametrize(
+    "answer, note",
+    [
+        (in_columns, "a column of X for each sample"),
+        (lambda a, b, c: data(c, b, a), "a as the labels, b as the features, c as the weights"),
+        (lambda X, y, t: data(t, tl.add_intercept(X), y), "no ones in X"),
+        (lambda t, X, y: X.T * (s(X * t) - y) / len(y), "np.matrix"),
+        (lambda t, X, y: X.T @ (s(X @ t)[:, None] - y) / len(y), "m × m table"),
+        (lambda X, y, w, b: edition_2022(X, y, w, b, 0)[::-1], "(dw, db)"),
+        (lambda t, X, y: data(t, X, y) * len(y) / ROWS, "the global ROWS as the number of rows"),
+        (Holder().gradient, "self.weights as the weights"),
+        (lambda t, X, y, k: len(y) * gradient(t, X, y, k), "the sum of the losses"),
+        (lambda t, X, y: X.T @ (y - s(X @ t)), "for ascent"),
+        (lambda t, X, y: -X.T @ (y * s(-y * (X @ t))) / len(y), "labels of −1 and +1"),
+    ],
+)
+def test_code_that_is_right_in_its_own_convention(answer, note):
+    report = tl.check_gradient(answer)
+    assert report.ok and note in repr(report)
+    assert ROWS == 100 and Holder.weights is None
+
+
+@pytest.mark.parametrize(
+    "wrong_cost, words",
+    [
+        (lambda t, X, y, k: cost(t, X, y, k) * len(y), "m times too large"),
+        (lambda t, X, y, k: cost(t, X, y, 2 * k), "factor ½"),
+        (
+            lambda t, X, y, k: cost(t, X, y, k) + k * t[0] ** 2 / (2 * len(y)),
+            "includes the intercept",
+        ),
+        (lambda t, X, y, k: cost(t, X, y) + k * abs(t[1:]).sum() / len(y), "|θ|"),
+        (lambda t, X, y, k: cost(t, X, y, k) + np.mean((1 - y) * np.cos(X @ t)), "label 0 is not"),
+        (
+            lambda t, X, y, k: cost(t, X, y, k) + np.mean(y * np.log(s(X @ t))),
+            "label 1, −y·log h, is missing",
+        ),
+    ],
+)
+def test_a_wrong_cost_is_diagnosed_from_its_values(wrong_cost, words):
+    report = tl.check_gradient(gradient, wrong_cost)
+    assert not report.ok and len(report.mistakes) == 1 and words in report.mistakes[0]
+
+
+def test_a_slip_in_another_convention_is_the_only_charge():
+    (mistake,) = tl.check_gradient(lambda y, X, w: X.T @ (y - X @ w)).mistakes
+    assert "sigmoid is missing" in mistake
+
+
+def test_a_function_that_cannot_be_called_has_its_globals_named():
+    (mistake,) = tl.check_gradient(lambda t, X, y: FEATURES.T @ (s(X @ t) - y)).mistakes
+    assert "could not call" in mistake and "global FEATURES" in mistake
+
+
+def test_the_shared_learner_cases(shared):
+    cases = runpy.run_path(str(shared.parent / "learner_cases.py"))
+    reports = {name: (tl.check_gradient(f), truth) for name, f, truth in cases["CASES"]}
+    assert [name for name, (r, truth) in reports.items() if truth == "right" and not r.ok] == []
+    wrong = [r for r, truth in reports.values() if truth != "right"]
+    assert sum(bool(r.mistakes) for r in wrong) >= 0.85 * len(wrong)
 
 
 def test_a_symbolic_cost_may_spell_out_its_sigmoid():

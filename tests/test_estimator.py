@@ -1,12 +1,16 @@
+import json
 import pickle
+import pickletools
 from concurrent.futures import ThreadPoolExecutor
 
 import glum
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.datasets import load_iris
@@ -14,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import theano_logreg as tl
@@ -147,3 +151,104 @@ def test_a_failed_fit_leaves_no_earlier_one():
         fit.set_params(lambda_=-1).fit(X, Y)
     with pytest.raises(ValueError, match="not fitted"):
         fit.predict(X)
+
+
+STORED = json.loads((ROOT / "tests/stored/expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_fits_stored_by_release_0_1_open_whole(name):
+    old, expected = pickle.loads((ROOT / f"tests/stored/{name}.pkl").read_bytes()), STORED[name]
+    x = getattr(tl, f"load_{expected['data']}")()[0]
+    for fit in old, pickle.loads(pickle.dumps(old)):
+        assert_allclose(fit.predict_proba(x[:5])[:, 1], expected["probabilities"], atol=1e-12)
+        assert_allclose(fit.summary().deviance, expected["deviance"])
+        assert_allclose(fit.summary().table["std_err"][:3], np.array(expected["std_err"], float))
+        assert "Accuracy" in repr(fit.summary()) and fit.get_params()["standardise"] is False
+
+
+def test_a_pickle_names_no_internal_class():
+    stored = pickle.dumps(LogisticRegression(loss=tl.probit).fit(TEXT, Y))
+    modules = {
+        text
+        for _, text, _ in pickletools.genops(stored)
+        if "tensor" in str(text) or "theano" in str(text)
+    }
+    assert modules == {"theano_logreg.costs", "theano_logreg.fitting.estimator"}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        X.astype({"rank": str}),
+        pl.DataFrame(X.to_dict("list")).with_columns(pl.col("rank").cast(str).cast(pl.Categorical)),
+        pl.DataFrame(X.to_dict("list")).with_columns(
+            pl.col("rank").cast(str).cast(pl.Enum([*"1234"]))
+        ),
+    ],
+)
+def test_declared_categories_are_never_a_slope(table):
+    fit = LogisticRegression().fit(table, Y)
+    assert fit.terms_[2:] == ["rank[2]", "rank[3]", "rank[4]"]
+    assert_allclose(fit.predict_proba(table), LogisticRegression().fit(TEXT, Y).predict_proba(TEXT))
+
+
+@pytest.mark.parametrize(
+    "table, message",
+    [
+        (X.astype({"gre": str}), "numbers as text.*convert"),
+        (X.assign(gre=X["gre"].map("{} pts".format)), "units"),
+        (X.assign(gre=X["gre"].astype(object).mask(X.index == 7, "?")), r"row 7 has '\?'[^-]*$"),
+        (X.assign(gre=np.nan), "every row. Drop the column"),
+        (X.sort_values("gre"), r"y.loc\[X.index\].*y.to_numpy"),
+        (X.assign(a=X.index.map("p{}".format), b=pd.Timestamp(0)), "'a'.*'b'"),
+    ],
+)
+def test_tables_that_would_mislead_are_refused(table, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression().fit(table, Y)
+
+
+def test_a_declared_level_with_no_rows_gets_0():
+    table = X.assign(
+        rank=pd.Categorical(np.where(X.index == 3, "rare", TEXT["rank"]), ["rare", *"abcd"])
+    )
+    search = GridSearchCV(LogisticRegression(), {"lambda_": [1e4, 1]}, scoring="neg_log_loss")
+    assert search.fit(table, Y).best_params_ == {"lambda_": 1}
+    fit = LogisticRegression().fit(table.drop(3), Y.drop(3))
+    assert fit.coef_[0, fit.terms_.index("rank[rare]")] == 0
+
+
+def test_sparse_input_from_a_pipeline():
+    ours = make_pipeline(OneHotEncoder(), LogisticRegression(1)).fit(X[["rank"]], Y)
+    assert_allclose(ours[-1].coef_, LogisticRegression(1).fit(pd.get_dummies(X["rank"]), Y).coef_)
+
+
+def test_a_constant_text_column_is_listed_as_left_out():
+    with pytest.warns(tl.RedundancyWarning, match="country"):
+        assert LogisticRegression().fit(X.assign(country="NZ"), Y).redundant_ == ["country"]
+
+
+def test_separation_names_its_plain_causes():
+    with pytest.warns(tl.SeparationWarning, match="column leak separates the classes alone"):
+        LogisticRegression().fit(X.assign(leak=(Y - 0.5) * X["gpa"]), Y)
+    with pytest.warns(tl.SeparationWarning, match="reference level of rank, '_'.*Categorical"):
+        LogisticRegression().fit(TEXT.assign(rank=TEXT["rank"].mask(X.index == 0, "_")), Y)
+
+
+def test_standardising_makes_lambda_the_same_in_any_units():
+    x = X[["gre", "gpa"]]
+    peer = make_pipeline(
+        PolynomialFeatures(3, include_bias=False), StandardScaler(), LogisticRegression(2)
+    )
+    for units in [1, 1], [1e4, 1e-3]:
+        fit = LogisticRegression(2, degree=3, standardise=True).fit(x * units, Y)
+        assert_allclose(fit.predict_proba(x * units), peer.fit(x, Y).predict_proba(x), atol=1e-8)
+        terms = tl.map_feature(*(x * units).to_numpy().T, 3)
+        assert_allclose(
+            terms @ np.append(fit.intercept_, fit.coef_), peer.decision_function(x), atol=1e-7
+        )
+
+
+def test_an_odds_ratio_that_matters_is_not_printed_as_1():
+    assert "1.0000019" in repr(LogisticRegression().fit(X * [1000, 1, 1], Y).summary())

@@ -3,6 +3,10 @@
 import csv
 import json
 import math
+import os
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -65,6 +69,18 @@ def test_each_form_gives_the_clean_table(form, write):
         ("0,1,target\n.5,.7,0\n.2,.1,1\n", {"0": [0.5, 0.2], "1": [0.7, 0.1], "target": [0, 1]}),
         ("tags,y\na;b,0\nb;c,1\n", {"tags": ["a;b", "b;c"], "y": [0, 1]}),
         ("a;b\n1.200;0,5\n950;1\n", {"a": [1200, 950], "b": [0.5, 1]}),
+        ("1,2,3\n3,5.5,0\n4,3,0\n1.5,2,1\n", {"1": [3, 4, 1.5], "2": [5.5, 3, 2], "3": [0, 0, 1]}),
+        (
+            "t,y\n113803,0\nA/5 21171,1\n17599,1\n",
+            {"t": ["113803", "A/5 21171", "17599"], "y": [0, 1, 1]},
+        ),
+        ("r,y\nNorth,0\nＮｏｒｔｈ,1\nNorth,1\n", {"r": ["North"] * 3, "y": [0, 1, 1]}),
+        ("'x' 'y'\n1.5 0\n2.1 1\n", {"x": [1.5, 2.1], "y": [0, 1]}),
+        ("'a b','y'\n'1','p,q'\n'2','r'\n", {"a b": [1, 2], "y": ["p,q", "r"]}),
+        (
+            'note,y\n"one, two\nthree",0\nfour,1\n',
+            {"note": ["one, two\nthree", "four"], "y": [0, 1]},
+        ),
         ("gene,y\nAA,0\nAa,1\naa,1\n", {"gene": ["AA", "Aa", "aa"], "y": [0, 1, 1]}),
     ],
 )
@@ -90,7 +106,20 @@ def test_another_encoding(write, cli):
         ("a;y\n1.200;0\n950;1\n", "", "'1.200' on line 2"),
         ("a,y\n1,0\n\noops,1\n3,1\n4,0\n", "", "'a' should hold numbers, but the row on line 4"),
         ("a,b,y\n0,1,0\n1,2,1\n1,3,0\n", "", "Candidates: a, y"),
-        ("a,y\n1,x\n2,y\n3,z\n", "--target y", "3 classes: x, y, z"),
+        ("a,y\n1,.5\n2,.7\n3,.9\n", "--target y", "continuous"),
+        ("a,y\n1,0\n2,1\n3,?\n4,1\n", "--target y", "'?' on line 4"),
+        ("dose,yes,no\n1,3,17\n2,9,11\n3,15,5\n", "", "--trials"),
+        ("dose,yes,no\n1,3,17\n2,9,11\n3,15,5\n", "--target yes", "--trials"),
+        ("drug,cured,count\nA,yes,90\nA,no,10\nB,yes,20\nB,no,80\n", "--target cured", "--weights"),
+        ("d,y,k\nA,yes,9\nA,no,-1\nB,yes,2\n", "--target y --weights k", "-1 on line 3"),
+        ("d,s,n\n1,3,9\n2,10,9\n", "--target s --trials n", "Line 3 has more successes"),
+        ('a\tb\ty\n1\t"x\t0\n2\tu\t1\n3\tv"\t0\n4\tw\t1\n', "", "opens on line 2"),
+        ("w,y\n" + "".join(f"{50 + i % 40} kg,{i % 2}\n" for i in range(600)), "", "units"),
+        (
+            "id,who,day,y\n" + "".join(f"{i},p{i},2020-01-{i + 1},{i % 2}\n" for i in range(9)),
+            "",
+            "'id'",
+        ),
         ("a,y\n1,1\n2,1\n", "--target y", "'y' has only one class"),
         ("name,y\nAl,0\nBo,1\nCy,0\nDi,1\n", "", "--drop"),
         ("day,y\n2020-01-01,0\n2020-01-02,1\n2020-01-03,1\n", "", "--drop"),
@@ -98,13 +127,67 @@ def test_another_encoding(write, cli):
         (CSV, "--features gre,age", "no column 'age'"),
         (CSV, "--lambda -1", "--lambda"),
         (CSV, "--degree 500", "limit is 5,000"),
-        (CSV, "--plot x.png", "one or two numeric features"),
+        (CSV, "--positive maybe", "no value maybe"),
         (CSV, "--predict x.csv", "go together"),
     ],
     ids=lambda value: value[:20],
 )
 def test_one_line_names_the_cause(text, options, words, write, cli):
     assert words in cli(write(text), *options.split(), fails=True)
+
+
+def test_a_header_keeps_its_names_when_a_row_spills_over(write):
+    table = tl.read_table(write("label,text,,\nham,hi,,\nspam,win,,\nham,hi,a,b\n"))
+    assert list(table)[:2] == ["label", "text"] and len(table) == 3
+
+
+def test_a_header_of_thousands_of_long_names(write):
+    table = pd.DataFrame(np.eye(3, 4000)).add_prefix("a_long_and_descriptive_name_of_a_column_")
+    assert list(tl.read_table(write(table.to_csv(index=False)))) == list(table)
+
+
+def test_every_column_that_needs_attention_is_named_in_one_run(write, cli):
+    rows = "".join(f"{i},{'p' * 300}{i},2020-01-{i + 1},{i % 2}\n" for i in range(9))
+    message = cli(write("id,who,day,y\n" + rows), fails=True)
+    assert all(name in message for name in ("'id'", "'who'", "'day'", "--drop"))
+    assert "astype" not in message and len(message) < 600
+
+
+def test_the_first_line_says_when_blanks_leave_few_rows(write, cli):
+    table = CLEAN.assign(rare=np.where(Y.index < 6, Y.index % 3, np.nan))
+    first = cli(write(table.to_csv(index=False)), "--target", "admit").splitlines()[0]
+    assert "Only 6 of 400" in first and "rare (394)" in first
+
+
+def test_redirected_output_is_utf_8_whatever_the_locale(write):
+    command = [sys.executable, "-m", "theano_logreg", "fit", write(CSV), "--lambda", "1"]
+    out = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "λ = 1" in out.decode()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_text_gives_a_table_or_a_clear_error(seed, write):
+    rng = np.random.default_rng(seed)
+    pieces = [
+        *"\n\n\n,,,;\t|  \"'#-.%$(",
+        "1",
+        "0",
+        "2,5",
+        "3.1",
+        "a",
+        "NA",
+        "y",
+        "Total",
+        "\r",
+        "é",
+        "１",
+    ]
+    for _ in range(250):
+        text = "".join(rng.choice(pieces, rng.integers(40)))
+        try:
+            assert len(tl.read_table(write(text)))
+        except ValueError as error:
+            assert re.search("[Ff]ile|[Ll]ine|header|Column", str(error)), text
 
 
 def test_a_missing_file(cli, tmp_path):

@@ -155,12 +155,15 @@ def test_probabilities_are_the_true_optimums(kind, seed, lambda_):
 
 
 @pytest.mark.parametrize("seed", [4, 5, 6, 9])
-def test_a_near_tie_that_leaves_one_direction_flat(seed):
+def test_a_near_tie_that_leaves_one_direction_flat_is_fitted_rightly_or_not_at_all(seed):
     x = np.random.default_rng(seed).normal(size=(30, 2))
     tie = x[np.argmin(abs(x[:, 0] - x[:, 1]))].mean() + np.array([[1e-7, -1e-7], [-1e-7, 1e-7]])
     x, y = np.vstack([x, tie]), np.r_[x[:, 0] > x[:, 1], 0, 1]
-    fit = LogisticRegression().fit(x, y)
-    true = true_probabilities(x, y, theta(fit), digits=400)
+    try:
+        fit = LogisticRegression().fit(x, y)
+    except tl.ConvergenceError:
+        fit = LogisticRegression(1e-6).fit(x, y)  # as its message advises
+    true = true_probabilities(x, y, theta(fit), lambda_=fit.lambda_, digits=400)
     assert_allclose(fit.predict_proba(x)[:, 1], true, rtol=0, atol=1e-6)
 
 
@@ -185,7 +188,7 @@ def test_invariances(seed):
     "x, y, w, message",
     [
         (X, pd.Series(1, range(8), name="sold"), None, "'sold' has only one class"),
-        (X, np.arange(8) % 3, None, "0, 1, 2.*one-vs-rest"),
+        (X, np.arange(8) / 3, None, "continuous"),
         (pd.DataFrame({"age": [1, 2, np.nan] + [1] * 5}), Y, None, "'age'.*NaN.*row 2"),
         (np.where(X, np.inf, 0), Y, None, "'x1'.*inf in row 4"),
         (X, np.where(Y, 1, np.nan), None, "target.*NaN.*row 0"),

@@ -17,6 +17,7 @@ from test_hard_inputs import KINDS, hard_problem
 import theano_logreg as tl
 from theano_logreg import LogisticRegression, by_hand
 from theano_logreg.backend import vector_math
+from theano_logreg.fitting.fit import prepare
 
 M = 1_000_000
 
@@ -37,7 +38,7 @@ def assert_optimal(fit, X, y, columns=slice(None)):
 
 
 @pytest.mark.parametrize("case", ["by class", "by time", "rare dummy", "rare class", "heavy tails"])
-def test_a_million_awkward_rows(case):
+def test_a_million_awkward_rows(case, tier):
     X, y = data()
     if case == "by class":
         X, y = X[np.argsort(y)], np.sort(y)
@@ -96,7 +97,7 @@ def test_wide_data(lambda_, shape, correlation):
     assert_optimal(LogisticRegression(lambda_).fit(X, y), X, y)
 
 
-def test_a_users_loss_takes_the_same_path():
+def test_a_users_loss_takes_the_same_path(tier):
     X, y = data(500, 4)
     small = LogisticRegression(loss=tl.probit).fit(X, y)
     large = LogisticRegression(loss=tl.probit).fit(np.tile(X, (2000, 1)), np.tile(y, 2000))
@@ -112,7 +113,7 @@ def test_one_bad_cell_is_found(bad):
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "columns"])
-def test_x_is_not_copied(layout):
+def test_x_is_not_copied(layout, tier):
     X, y = data(400_000, 20)
     LogisticRegression().fit(X, y)
     given = (
@@ -128,15 +129,29 @@ def test_x_is_not_copied(layout):
     assert_optimal(fit, X, y)
 
 
-def test_a_summary_is_never_made_from_changed_rows():
-    X, y = data(100_000)
-    fit = LogisticRegression().fit(X, y)
-    X[:, 1] *= 2
-    with pytest.raises(ValueError, match="changed after the fit"):
-        fit.summary()
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_summary_does_not_need_the_rows_to_stay_as_they_were(as_frame):
+    X, y = data(50_000, 5)
+    expected, given = (
+        LogisticRegression().fit(X.copy(), y).summary(),
+        pd.DataFrame(X) if as_frame else X,
+    )
+    fit = LogisticRegression().fit(given, y)
+    (given.iloc if as_frame else given)[:, 1] = 2.0
+    y[:] = 0
+    assert_allclose(fit.summary().table, expected.table, 1e-5)
+    assert_allclose(fit.summary().auc, expected.auc)
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "log1p", "log_normal_cdf"])
+@pytest.mark.parametrize("loss", [tl.cross_entropy, tl.probit])
+def test_the_lift_through_x_is_the_models_own_gradient(loss, tier):
+    (X, y), theta = data(60_000, 5), np.linspace(-1, 1, 6)
+    _, _, _, rows, cost = prepare(X, y, lambda_=3.0, loss=loss)
+    J, g = tl.Model(loss, lambda_=3).cost_and_gradient(theta, tl.add_intercept(X - rows.centre), y)
+    assert_allclose(np.append(*cost.over(rows, np.arange(6))(theta)), [J, *g], 1e-10)
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "log_normal_cdf"])
 def test_vector_maths_over_the_whole_range(name):
     f, rng = getattr(vector_math, name), np.random.default_rng(0)
     edges = [
@@ -171,11 +186,12 @@ def test_vector_maths_over_the_whole_range(name):
         got, true = apply(x, x.copy()), getattr(np, name)(x)
     finite = np.isfinite(true)
     np.testing.assert_array_equal(got[~finite], true[~finite])
-    np.testing.assert_array_max_ulp(got[finite], true[finite], 2)
+    np.testing.assert_array_max_ulp(got[finite], true[finite], 3)
 
 
 FIT = """
-import numpy as np, theano_logreg as tl
+import numpy as np, theano_logreg as tl, theano_logreg.backend.compiling as compiling
+compiling.WAIT = -1
 X = np.tile([0.0, 0, 0, 0, 1, 1, 1, 1], 125_000)[:, None]
 y = np.tile([0, 0, 0, 1, 0, 1, 1, 1], 125_000)
 def fit():

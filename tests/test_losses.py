@@ -1,13 +1,19 @@
 """A user's own loss or penalty, and gradients through the fit."""
 
+import pickle
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from pytensor.gradient import disconnected_grad
+from pytensor.graph import Apply
+from pytensor.tensor.elemwise import Elemwise
 from scipy import optimize
 from scipy.special import expit
 from sklearn.metrics import log_loss
@@ -88,6 +94,8 @@ def test_other_losses_get_the_sigmoid_and_sandwich_errors(loss, in_numpy):
         (lambda w: pt.sum(pt.sqrt(w**2 + 0.01)), lambda w: np.sqrt(w**2 + 0.01).sum()),
         (lambda w: pt.sum(pt.log1p(20 * w**2)), lambda w: np.log1p(20 * w**2).sum()),
         (lambda w: pt.sum((w[1:] - w[:-1]) ** 2), lambda w: (np.diff(w) ** 2).sum()),
+        (lambda w: pt.sum(abs(w) ** 1.3), lambda w: (abs(w) ** 1.3).sum()),
+        (lambda w: pt.sum(abs(w) ** 1.1), lambda w: (abs(w) ** 1.1).sum()),
         (lambda w: w @ w + pt.sum(w), lambda w: w @ w + w.sum()),
     ],
 )
@@ -112,6 +120,15 @@ def test_penalties(penalty, in_numpy):
         ({"loss": "log"}, "must be a function"),
         ({"loss": lambda z, y: pt.maximum(0, 1 - (2 * y - 1) * z)}, "kink at z = -1"),
         ({"loss": lambda z, y: abs(z - y)}, "kink"),
+        ({"loss": lambda z, y: pt.switch(z * (2 * y - 1) > 0, 0.0, 1.0)}, "jump at z = 0"),
+        ({"loss": lambda z, y: tl.cross_entropy(pt.round(z), y)}, "jump"),
+        ({"loss": lambda z, y: np.where(y == 1, 5, 1) * tl.cross_entropy(z, y)}, "pt.eq"),
+        ({"loss": lambda z, y: pt.softplus(-z) if y == 1 else pt.softplus(z)}, "pt.eq"),
+        ({"loss": lambda z, y: (1 + (pt.sign(z) != 2 * y - 1)) * tl.cross_entropy(z, y)}, "pt.eq"),
+        (
+            {"loss": lambda z, y: disconnected_grad(z**2) * tl.cross_entropy(z, y)},
+            "changes a gradient",
+        ),
         ({"penalty": lambda w: abs(w).sum()}, "kink at w = 0"),
         ({"penalty": lambda w: pt.sqrt(pt.sum(w**2))}, "kink"),
         ({"penalty": lambda w: w**2}, "one number"),
@@ -207,3 +224,114 @@ def test_influence_matches_leaving_rows_out():
         refit = LogisticRegression(2).fit(X.drop(row), Y.drop(row))
         moved = np.append(refit.intercept_ - fit.intercept_, refit.coef_ - fit.coef_)
         assert_allclose(effect.change.iloc[row], moved, 0.05)
+
+
+def test_a_class_weight_written_with_pt_eq():
+    fit = LogisticRegression(
+        loss=lambda z, y: pt.switch(pt.eq(y, 1), 5, 1) * tl.cross_entropy(z, y)
+    )
+    x, y = tl.load_exams()
+    assert_allclose([*fit.fit(x, y).intercept_, *fit.coef_[0]], [-23.015, 0.213, 0.193], atol=6e-4)
+    assert (pt.dvector() == 1) is False  # PyTensor is left as it was
+    for tool in tl.derive, tl.check_derivative:
+        with pytest.raises(ValueError, match="pt.eq"):
+            tool(lambda z, y: z * (y == 1))
+
+
+def test_no_fit_converges_while_its_gradient_is_large():
+    x, y = tl.load_exams()
+    x = tl.zscore(x)(x)
+    fit = LogisticRegression(1, penalty=lambda w: pt.sum(abs(w) ** 1.3)).fit(x, y)
+    assert_allclose([*fit.coef_[0], fit.cost_], [2.623, 2.478, 0.270], atol=6e-4)
+    best = optimize.minimize(lambda t: np.mean(abs(tl.add_intercept(x) @ t - y) ** 1.5), np.ones(3))
+    assert_allclose(
+        LogisticRegression(loss=lambda z, y: abs(z - y) ** 1.5).fit(x, y).cost_, best.fun
+    )
+
+
+STRETCH = [1.0]
+
+
+def stretched_probit(z, y):
+    return tl.probit(STRETCH[0] * z, y)
+
+
+def test_a_fit_keeps_the_loss_that_it_was_made_with():
+    STRETCH[0] = 1.0
+    fit = LogisticRegression(loss=stretched_probit).fit(X, Y)
+    before, stored = fit.predict_proba(X), pickle.dumps(fit)
+    STRETCH[0] = 3.0
+    for later in fit, pickle.loads(stored):
+        assert_allclose(later.predict_proba(X), before)
+        assert later.summary().rows == len(tl.influence(later, X, Y).distance)
+
+
+def guarded(guard):
+    def loss(z, y):
+        p = pt.erfc(-z / np.sqrt(2)) / 2
+        return -y * pt.log(p + guard) - (1 - y) * pt.log(1 - p + guard)
+
+    return loss
+
+
+@pytest.mark.parametrize(
+    "loss", [guarded(1e-6), guarded(1e-4), lambda z, y: tl.probit(z, y) / np.log(2)]
+)
+def test_a_guarded_or_rescaled_likelihood_keeps_its_link(loss):
+    chances = [LogisticRegression(loss=f).fit(X, Y).predict_proba(X) for f in (loss, tl.probit)]
+    assert_allclose(*chances, atol=1e-3)
+
+
+def test_the_squared_hinge_on_separable_rows_costs_nothing():
+    estimator = LogisticRegression(loss=lambda z, y: pt.maximum(0, 1 - (2 * y - 1) * z) ** 2)
+    for seed in range(40):
+        x = np.random.default_rng(seed).normal(size=(60, 1 + seed % 4))
+        assert estimator.fit(x, x.sum(axis=1) > 0).cost_ < 1e-12
+        assert estimator.score(x, x.sum(axis=1) > 0) == 1
+
+
+class Softplus(ps.UnaryScalarOp):
+    def make_node(self, x):
+        return Apply(self, [ps.as_scalar(x)], [ps.float64()])
+
+    def impl(self, x):
+        return np.logaddexp(0, x)
+
+    def pullback(self, inputs, outputs, cotangents):
+        return [cotangents[0] * ps.sigmoid(inputs[0])]
+
+
+def test_a_learners_own_elementwise_op():
+    fit = LogisticRegression(loss=lambda z, y: Elemwise(Softplus())(z) - y * z).fit(X, Y)
+    assert_allclose(fit.coef_, LogisticRegression().fit(X, Y).coef_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("units", [1, 1e-6])
+def test_tuning_is_never_worse_than_the_intercept_alone(seed, units):
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame({"age": rng.uniform(20, 60, 120), "pay": rng.uniform(2e4, 1.5e5, 120)})
+    y, cv = rng.random(120) < x["age"] / 80, StratifiedKFold(5, shuffle=True, random_state=0)
+    null = np.mean([log_loss(y[b], np.full(len(b), y[a].mean())) for a, b in cv.split(x, y)])
+    assert tl.tune_lambda(LogisticRegression(degree=6), x * units, y).loss < null + 1e-7
+
+
+def test_any_form_of_folds():
+    x, y = tl.load_microchips()
+    splits = list(StratifiedKFold(5, shuffle=True, random_state=0).split(x, y))
+    masks = [[np.isin(np.arange(len(y)), part) for part in split] for split in splits]
+    losses = [
+        tl.tune_lambda(LogisticRegression(degree=2), x, y, cv).loss
+        for cv in (5, np.int64(5), splits, masks)
+    ]
+    assert_allclose(losses, losses[0])
+
+
+def test_influence_where_a_level_has_only_zero_weights():
+    x, w = X.astype({"rank": str}), 1.0 * (X["rank"] != 3)
+    effect = tl.influence(LogisticRegression().fit(x, Y, w), x, Y, w)
+    rest = x[w > 0], Y[w > 0]
+    assert_allclose(
+        effect.change[w > 0], tl.influence(LogisticRegression().fit(*rest), *rest).change
+    )
+    assert not effect.distance[w == 0].any()

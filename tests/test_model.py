@@ -1,3 +1,5 @@
+import copy
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import theano_logreg as tl
 from theano_logreg import by_hand
-from theano_logreg.backend import descent, modes
 
 T, Y = tl.add_intercept([0, 0, 0, 0, 1, 1, 1, 1]), np.array([0, 0, 0, 1, 0, 1, 1, 1])
 
@@ -19,11 +20,6 @@ T, Y = tl.add_intercept([0, 0, 0, 0, 1, 1, 1, 1]), np.array([0, 0, 0, 1, 0, 1, 1
 def problem(m=37, n=6):
     rng = np.random.default_rng(m)
     return rng.normal(size=n), tl.add_intercept(rng.normal(size=(m, n - 1))), rng.random(m)
-
-
-@pytest.fixture(params=["NumPy", "Numba"])
-def engine(request, monkeypatch):
-    monkeypatch.setattr(descent, "COMPILE_AFTER", np.inf if request.param == "NumPy" else -1)
 
 
 @pytest.mark.parametrize("lambda_", [0, 2.5])
@@ -59,7 +55,7 @@ def test_any_form_of_labels(y):
     assert_array_equal(theta, 1)
 
 
-def test_a_cell_run_twice(engine):
+def test_a_cell_run_twice(tier):
     model = tl.Model()
     for start in None, None, np.array([0, 0]):
         run = model.descend(T, Y, 1, 10, start)
@@ -77,7 +73,7 @@ def test_a_cell_run_twice(engine):
         {"penalty": lambda w: pt.sum((w[1:] - w[:-1]) ** 2)},
     ],
 )
-def test_descend_is_step_in_a_loop(engine, shape, settings):
+def test_descend_is_step_in_a_loop(tier, shape, settings):
     theta, A, y = problem(*shape)
     model = tl.Model(lambda_=3, **settings)
     run = model.descend(A, y, 0.2, 12, start=theta)
@@ -97,17 +93,37 @@ def test_rate_lambda_and_rows_are_inputs(monkeypatch):
     )
 
 
-def test_steps_carry_on_across_the_switch_to_numba(monkeypatch):
-    monkeypatch.setattr(modes, "COMPILE_AFTER", 0)
-    model = tl.Model()
-    for _ in range(10):
-        model.step(T, Y, 1)
-    assert "Numba" in type(model._step._compiled.maker.linker).__name__
-    assert_allclose(model.theta.get_value(), [-0.282727, 0.840551], atol=1e-6)
-    assert_allclose([model.cost_and_gradient([800, -1600], T, Y)[0] for _ in range(2)], 600)
-    before = model.theta.get_value()  # large data go back to NumPy, with the same theta
-    model.step(np.tile(T, (40_000, 1)), np.tile(Y, 40_000), 1)
-    assert_allclose(model.theta.get_value(), before - by_hand.gradient(before, T, Y))
+def test_a_shared_variable_in_the_penalty_is_the_same_for_step_and_descend():
+    strength = pytensor.shared(1.0)
+    model = tl.Model(penalty=lambda w: strength * tl.l2(w), lambda_=1)
+    strength.set_value(50.0)
+    run = model.descend(T, Y, 1, 3)
+    model.theta.set_value(np.zeros(2))
+    assert_allclose([model.step(T, Y, 1) for _ in range(3)], run.costs[:3])
+    assert_allclose(run.costs[3], by_hand.cost(run.theta, T, Y, 1))
+
+
+@pytest.mark.parametrize("name, value", [("loss", tl.probit), ("penalty", abs), ("intercept", 0)])
+def test_what_is_built_into_the_graph_cannot_be_set(name, value):
+    with pytest.raises(AttributeError, match="new Model"):
+        setattr(tl.Model(), name, value)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+@pytest.mark.parametrize("loss", [tl.cross_entropy, tl.probit])
+def test_a_copy_goes_its_own_way(duplicate, loss):
+    model = tl.Model(loss, lambda_=2)
+    first, before = model.descend(T, Y, 1, 3), model.theta.get_value()
+    other = duplicate(model)
+    assert_allclose(other.step(T, Y, 1), first.costs[-1])
+    assert_array_equal(model.theta.get_value(), before)
+
+
+def test_a_cost_that_is_not_finite_at_the_start_does_not_blame_the_rate():
+    model = tl.Model(penalty=lambda w: pt.sum(pt.log(w)), lambda_=1)
+    for call in model.step, model.descend:
+        with pytest.raises(FloatingPointError, match="at the start"):
+            call(T, Y)
 
 
 def test_one_model_in_many_threads():
@@ -118,7 +134,7 @@ def test_one_model_in_many_threads():
     assert_allclose(costs, [by_hand.cost(t, A, y) for t in thetas])
 
 
-def test_divergence_names_the_rate(engine):
+def test_divergence_names_the_rate(tier):
     X, y = tl.load_exams()
     with pytest.warns(tl.DivergenceWarning, match="learning_rate=0.1"):
         assert tl.Model().descend(tl.add_intercept(X), y, 0.1, 200).diverged
@@ -153,6 +169,7 @@ except KeyboardInterrupt:
         (lambda m: m.step(T[:, ::-1], Y), "not all ones"),
         (lambda m: m.step(T, Y, -1), "learning_rate"),
         (lambda m: m.descend(T, Y, steps=2.5), "steps"),
+        (lambda m: m.descend(T, Y, steps=10**9), "limit"),
         (lambda m: m.descend(T, Y, start=[0]), "start must have 2"),
         (lambda m: m.hessian(["a", "b"], T, Y), "theta must hold real numbers"),
         (lambda m: setattr(m, "lambda_", -1), "lambda_"),

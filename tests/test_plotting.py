@@ -1,6 +1,8 @@
 import io
 
 import numpy as np
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 
@@ -41,9 +43,7 @@ def test_cost_path_lambdas_and_influence():
     assert tl.plot_cost(run, ax=ax) is ax
     assert_allclose(ax.lines[0].get_ydata(), run.costs)
     assert_allclose(tl.plot_path(run).lines[0].get_xydata(), run.path[:, 1:])
-    titles = [
-        ax.get_legend().get_title().get_text() for ax in tl.plot_lambdas(*tl.load_microchips())
-    ]
+    titles = [ax.get_title() for ax in tl.plot_lambdas(*tl.load_microchips())]
     assert [title.split(":")[0] for title in titles] == ["λ = 0", "λ = 1", "λ = 10", "λ = 100"]
     fit = tl.LogisticRegression().fit(X, Y)
     largest = tl.plot_influence(fit, X, Y).collections[-1].get_offsets()[-1]
@@ -67,4 +67,36 @@ def test_bad_input():
     with pytest.raises(ValueError, match="one or two columns"):
         tl.plot_data(np.ones((100, 4)), Y)
     with pytest.raises(TypeError, match="run must be"):
-        tl.plot_cost([1, 2])
+        tl.plot_path([1, 2])
+    with pytest.raises(ValueError, match="lacks the column"):
+        tl.plot_boundary(tl.LogisticRegression().fit(X, Y), *tl.load_microchips())
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_the_plots_take_a_run_of_a_learners_own_graph(hidden):
+    scale, (rows, labels) = tl.zscore(X), (pt.dmatrix(), pt.dvector())
+    theta, V = pytensor.shared(np.zeros(3)), pytensor.shared(np.eye(3) + 0.3)
+    h = 1 / (1 + pt.exp(-(pt.tanh(rows @ V) if hidden else rows) @ theta))
+    cost = -pt.mean(labels * pt.log(h) + (1 - labels) * pt.log(1 - h))
+    updates = [(p, p - pytensor.grad(cost, p)) for p in [theta, V][: 1 + hidden]]
+    run = tl.repeat(cost, updates, {rows: tl.add_intercept(scale(X)), labels: Y}, 200)
+    A = tl.add_intercept(scale(boundary(tl.plot_boundary(run, X, Y))))
+    assert_allclose((np.tanh(A @ V.get_value()) if hidden else A) @ run.theta, 0, atol=1e-2)
+    assert_allclose(tl.plot_path(run).lines[0].get_xydata(), run.path[:, 1:])
+    assert [len(line.get_xdata()) for line in tl.plot_cost([run, run]).lines] == [201, 201]
+    assert_allclose(tl.plot_cost(list(run.costs)).lines[0].get_ydata(), run.costs)
+    assert tl.animate(run, X, Y, frames=2).frames == 2
+
+
+def test_a_path_starts_on_the_contour_of_its_first_cost():
+    run = tl.Model().descend(tl.add_intercept(tl.zscore(X)(X)), Y, 1, 500)
+    contours = tl.plot_path(run).collections[0]
+    gaps = [np.hypot(*path.vertices.T).min(initial=np.inf) for path in contours.get_paths()]
+    assert np.argmin(gaps) == np.argmin(abs(contours.levels - np.log(2)))
+
+
+def test_lambdas_overfit_and_underfit_in_any_units():
+    x, y = tl.load_microchips()
+    axes = tl.plot_lambdas(x * [10, 3e4] + [40, 8e4], y, [0, 100])
+    loose, tight = (int(ax.get_title().split()[3].rstrip("%")) for ax in axes)
+    assert loose > tight + 15

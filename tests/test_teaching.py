@@ -1,4 +1,5 @@
 import io
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image
 
 import theano_logreg as tl
 from theano_logreg import by_hand
-from theano_logreg.teaching import algebra
+from theano_logreg.autodiff import algebra
 
 X, Y = tl.load_exams()
 A, THETA = tl.add_intercept(tl.zscore(X)(X)), np.array([0.5, -1, 2])
@@ -87,16 +88,6 @@ def test_both_modes_end_at_the_gradient(model):
     assert "theta is used" in repr(backward)
 
 
-def test_the_slider_and_its_still():
-    trace = tl.step_through(tl.Model(), THETA, A, Y)
-    assert_allclose(trace.derivatives["z"], (by_hand.sigmoid(A[:3] @ THETA) - Y[:3]) / 3)
-    _, slider, view = trace.widget().children
-    assert "adj(" not in view.value
-    slider.value = slider.max
-    assert "Xᵀ @ adj(z)" in view.value
-    assert trace._repr_mimebundle_()["text/html"].count("<li>") == slider.max
-
-
 @pytest.mark.parametrize(
     "loss",
     [
@@ -106,7 +97,31 @@ def test_the_slider_and_its_still():
 )
 def test_the_derivation_ends_at_the_courses_formula(loss):
     latex = tl.derive(loss).latex
-    assert r"X^\top \left(\sigma{\left(X\theta \right)} - y\right) + \frac{\lambda}{m} w" in latex
+    assert (
+        r"X^\top \left(\sigma{\left(X\theta \right)} - y\right) + \frac{\lambda}{m} \left(0, "
+        in latex
+    )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_printed_formulas_have_the_models_numbers(intercept):
+    model = tl.Model(penalty=lambda w: pt.sum(w**4), lambda_=2, intercept=intercept)
+    lines = repr(tl.derive(model)).splitlines()[-2:]
+    names = {"t0": THETA[0], "t1": THETA[1], "t2": THETA[2]}
+    pull, bend = (
+        eval(
+            re.sub(
+                "θ(.)", lambda m: f"t{'₀₁₂'.index(m[1])}", line[line.rindex("(") :].replace("…", "")
+            ),
+            names,
+        )
+        for line in lines
+    )
+    data = by_hand.gradient(THETA, A, Y), by_hand.hessian(THETA, A, Y)
+    assert_allclose(
+        (model.cost_and_gradient(THETA, A, Y)[1] - data[0])[: len(pull)], np.divide(pull, 50)
+    )
+    assert_allclose(np.diag(model.hessian(THETA, A, Y) - data[1])[: len(bend)], np.divide(bend, 50))
 
 
 def test_derived_formulas_have_the_models_values(model):
@@ -136,6 +151,16 @@ def test_derived_formulas_have_the_models_values(model):
             tl.probit,
             "proved",
         ),
+        ("1 / (1 + e^-z) - y", tl.cross_entropy, "proved"),
+        (1 / (1 + sympy.E ** -sympy.Symbol("z")) - sympy.Symbol("y"), tl.cross_entropy, "proved"),
+        (
+            sympy.Piecewise(
+                (algebra.sigma(algebra.z) - 1, algebra.y > 0), (algebra.sigma(algebra.z), True)
+            ),
+            tl.cross_entropy,
+            "proved",
+        ),
+        (sympy.Max(algebra.z, 0), tl.cross_entropy, "refuted"),
         ("h - y", tl.probit, "refuted"),
         ("h - y + 1e-6", tl.cross_entropy, "refuted"),
         ("h - y + sin(z)^2 + cos(z)^2 - 1", tl.cross_entropy, "undecided"),
@@ -154,6 +179,47 @@ def test_algebra_that_would_never_end_is_cut_short():
         tl.check_derivative("9**9**9")
 
 
+def test_an_answer_is_never_run_as_code(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for text in "open('x', 'w')", "z.eval()", "np.np.save('x', 1)", "[h - y][0]", "(lambda: h)()":
+        with pytest.raises(ValueError, match="answer must be a formula"):
+            tl.check_derivative(text)
+    assert not list(tmp_path.iterdir())
+    for text in "2(h - y)", "(h - y)(1 - h)", "2h", "y exp(z)":
+        with pytest.raises(ValueError, match=r"\* is missing"):
+            tl.check_derivative(text)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_text_gives_a_verdict_or_a_clear_error(seed):
+    rng = np.random.default_rng(seed)
+    atoms = [
+        "z",
+        "y",
+        "h",
+        "0",
+        "2",
+        "e",
+        "1e308",
+        "exp(z)",
+        "log(y)",
+        "(z<0)",
+        "max(z,y)",
+        "sqrt(-h)",
+    ]
+    signs = [*"+-*/^" * 4, *"(),.'=\n\0@", "**-"]
+    verdicts = set()
+    for _ in range(100):
+        text = "".join(
+            rng.choice(signs if k % 2 else atoms) for k in range(2 * rng.integers(4) + 1)
+        )
+        try:
+            verdicts.add(tl.check_derivative(text).verdict)
+        except ValueError as error:
+            assert str(error).startswith("answer must be a formula"), text
+    assert "refuted" in verdicts
+
+
 def test_why_nan():
     z, y = pt.dvector("z"), pt.dvector("y")
     cost = -pt.mean(y * pt.log(pt.sigmoid(z)) + (1 - y) * pt.log(1 - pt.sigmoid(z)))
@@ -167,15 +233,18 @@ def test_why_nan():
         tl.why_nan(cost, {z: [1]})
 
 
-def test_the_playground_redraws():
-    playground = tl.playground(X * [1e6, 1e-3], Y.map({0: "no", 1: "yes"}))
-    before = playground.image.value
-    for name, value in {"degree": 1, "lambda_": 0, "learning_rate": 10}.items():
-        playground.sliders[name].value = value
-    assert playground.image.value != before
-    assert_allclose(playground.run.costs[-1], tl.LogisticRegression().fit(X, Y).cost_, 1e-5)
-    playground.sliders["lambda_"].value = 100
-    assert "diverged at rate 10" in playground.status
+def test_the_playground_overfits_underfits_and_diverges():
+    x, y = tl.load_microchips()
+    playground, scores = tl.playground(x * [1e6, 1e-3], y.map({0: "no", 1: "yes"})), {}
+    for lambda_ in 0, 0.1, 100:
+        before, playground.sliders["lambda_"].value = playground.png, lambda_
+        scores[lambda_] = [int(share) for share in re.findall(r"(\d+)%", playground.status)]
+        assert playground.png != before
+    assert scores[0][0] > scores[0.1][0] > scores[100][0] and scores[0][1] < scores[0.1][1]
+    optimum = tl.LogisticRegression(100, 6).fit(2 * tl.minmax(x)(x) - 1, y).cost_
+    assert_allclose(playground.run.costs[-1], optimum, 1e-5)
+    playground.sliders["learning_rate"].value = 10
+    assert "diverged at rate 10" in playground.status and playground.run.costs[-1] > 1e6
 
 
 def test_the_animation_needs_no_script():

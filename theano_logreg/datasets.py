@@ -1,12 +1,14 @@
 """The three data sets: practice versions that ship with the package, or the course's own."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
-from .tables import read_table
+from .tables.read import read_table
 
 Folder: TypeAlias = str | os.PathLike[str] | None
 
@@ -33,17 +35,30 @@ COURSE_FILES = {
 
 
 def load_exams(folder: Folder = None) -> tuple[pd.DataFrame, pd.Series]:
-    """Two exam scores and who was admitted: practice data, or `folder`'s ex2data1.txt."""
+    """Two exam scores and who was admitted: practice data, or `folder`'s ex2data1.txt.
+
+    >>> X, y = tl.load_exams()
+    >>> list(X), y.name
+    (['exam_1', 'exam_2'], 'admitted')
+    """
     return _load("exams", folder, "ex2data1.txt", ["exam_1", "exam_2", "admitted"], "admitted")
 
 
 def load_microchips(folder: Folder = None) -> tuple[pd.DataFrame, pd.Series]:
-    """Two test results and which chips passed: practice data, or `folder`'s ex2data2.txt."""
+    """Two test results and which chips passed: practice data, or `folder`'s ex2data2.txt.
+
+    >>> tl.load_microchips()[0].shape
+    (118, 2)
+    """
     return _load("microchips", folder, "ex2data2.txt", ["test_1", "test_2", "accepted"], "accepted")
 
 
 def load_admissions(folder: Folder = None) -> tuple[pd.DataFrame, pd.Series]:
-    """GRE, GPA, college rank and who was admitted: practice data, or `folder`'s binary.csv."""
+    """GRE, GPA, college rank and who was admitted: practice data, or `folder`'s binary.csv.
+
+    >>> list(tl.load_admissions()[0])
+    ['gre', 'gpa', 'rank']
+    """
     return _load("admissions", folder, "binary.csv", ["admit", "gre", "gpa", "rank"], "admit")
 
 
@@ -70,7 +85,9 @@ def _load(
 def download_course_data(folder: Folder = None) -> Path:
     """Fetch the three original files, check their hashes, and return the folder that holds them.
 
-    The default folder is in the user's cache. Files that are there already are not fetched again.
+    The default `folder` is in the user's cache. Files that are there already are not fetched again.
+
+    >>> X, y = tl.load_exams(tl.download_course_data("course"))
     """
     import pooch
 

@@ -1,232 +1,234 @@
 """Plots of data, boundaries and descents. Each takes `ax=` and returns the Axes."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
-from . import checks
-from .backend.descent import value_and_gradient
-from .backend.tracing import loss_formula, penalty_formula
-from .checks import Array
+from . import arguments, drawing, surfaces
+from .arguments import Array
+from .drawing import ORANGE, axes, legend, points
+from .features import minmax
 from .run import Run
-from .surfaces import Features, log_odds
+from .surfaces import Features
 
-BLUE = "#0072b2"
-MOST_POINTS = 20_000
-_MARKERS = [
-    {"marker": "o", "markerfacecolor": "gold", "markeredgecolor": "#665200", "markersize": 5.5},
-    {"marker": "+", "color": "black", "markeredgewidth": 1.5, "markersize": 7},
-]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
+    from .fitting.estimator import LogisticRegression
 
-class Points(NamedTuple):
-    X: pd.DataFrame
-    y: Array  # 0 or 1
-    target: str
-    classes: Array
-
-
-def points(X: Any, y: Any) -> Points:
-    """One or two numeric columns, less a leading column of ones, with their labels."""
-    from .fitting import labels
-
-    values = checks.matrix(pd.DataFrame(X) if np.ndim(X) == 1 else X)
-    skip = int(values.shape[1] == 3 and (values[:, 0] == 1).all())
-    if values.shape[1] - skip > 2:
-        raise ValueError(
-            f"X must have one or two columns to be drawn; got {values.shape[1]}. "
-            "Pass the original columns, before any mapping."
-        )
-    names = list(getattr(X, "columns", []))[skip:] or ["x1", "x2"][: values.shape[1] - skip]
-    classes, coded = labels.encode(y, len(values))
-    table = pd.DataFrame(values[:, skip:], columns=names)
-    return Points(table, coded, labels.target_name(y), classes)
+COST_GRID, COARSE_COST_GRID = 40, 14  # points along each side, on small data and on large
+FEW_STEPS = 300  # so few can each have a marker
+ZIGZAGS = 50  # rises in a cost, beyond which a line through every step is a solid block
+MOST_RINGS = 500
+FAINTEST_RING = 0.05  # of the largest; smaller ones would only blur the markers
+COURSE_RANGE = 1.5  # the course's columns reach about ±1, where its values of λ make sense
+_DASHES = ["-", "--", "-.", ":"]
 
 
-def axes(ax: Any, xlabel: Any, ylabel: Any) -> Any:
-    if ax is None:
-        import matplotlib.pyplot as plt
+def plot_data(X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:
+    """The rows by class. With two, the second has black plus signs and the first yellow dots.
 
-        ax = plt.subplots(figsize=(6, 4.5), layout="constrained")[1]
-    ax.set_xlabel(str(xlabel), parse_math=False)  # a $ in a user's name is a dollar sign
-    ax.set_ylabel(str(ylabel), parse_math=False)
-    return ax
+    Args:
+        X, y: one or two columns, and their labels.
+        ax: where to draw; by default, a new figure.
 
-
-def legend(ax: Any, title: str | None = None) -> None:
-    """Above the plot, where it hides no data."""
-    lines = [line for line in ax.lines if not line.get_label().startswith("_child")]
-    box = ax.legend(
-        handles=lines,
-        labels=[f" {line.get_label()}" for line in lines],  # Matplotlib would hide "_name"
-        title=title,
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=3,
-        frameon=False,
-        fontsize="small",
-        handletextpad=0.1,
-        columnspacing=1,
-    )
-    for text in box.get_texts():
-        text.set_parse_math(False)
-
-
-def plot_data(X: Any, y: Any, ax: Any = None) -> Any:
-    """The rows of X: black plus signs for the positive class, and yellow dots for the other."""
-    return scatter(points(X, y), ax)
-
-
-def scatter(data: Points, ax: Any) -> Any:
-    names, values = list(data.X.columns), data.X.to_numpy()
-    ax = axes(ax, *[*names, f"probability that {data.target} = {data.classes[1]}"][:2])
-    height = values[:, 1] if len(names) == 2 else data.y
-    share = MOST_POINTS / len(values)
-    drawn = np.random.default_rng(0).random(len(values)) < share
-    for k in (0, 1):
-        rows, label = drawn & (data.y == k), f"{data.target} = {data.classes[k]}"
-        label += f" ({share:.1%} drawn)" if share < 1 else ""
-        style: dict[str, Any] = _MARKERS[k] | ({"markersize": 2} if len(values) > 2000 else {})
-        ax.plot(values[rows, 0], height[rows], linestyle="", label=label, **style)
-    legend(ax)
-    return ax
-
-
-def grid(data: Points, size: int) -> tuple[list[Array], Array]:
-    """Evenly spaced values that cover each column, and every combination of them as rows."""
-    low, high = data.X.min().to_numpy(), data.X.max().to_numpy()
-    pad = np.where(high > low, 0.06 * (high - low), 0.5)
-    sides = list(np.linspace(low - pad, high + pad, size).T)
-    return sides, np.column_stack([side.ravel() for side in np.meshgrid(*sides)])
-
-
-def draw_boundary(ax: Any, sides: list[Array], odds: Array) -> Any:
-    """The line where the log odds on a grid cross 0. None if they never do."""
-    if not odds.min() < 0 < odds.max():
-        return None
-    return ax.contour(*sides, odds.reshape(len(sides[1]), -1), [0], colors=BLUE, linewidths=2)
+    >>> ax = tl.plot_data(*tl.load_exams())
+    """
+    return drawing.scatter(points(X, y), ax)
 
 
 def plot_boundary(
-    fit: Any,
-    X: Any,
-    y: Any,
-    ax: Any = None,
+    fit: LogisticRegression | Run,
+    X: ArrayLike,
+    y: ArrayLike,
+    ax: Axes | None = None,
     *,
     shade: bool = False,
     features: Features | None = None,
-) -> Any:
-    """The data in their original units, and the line where the probability is ½.
+) -> Axes:
+    """The data in their original units, and where the likeliest class changes.
 
-    `fit` is a fitted estimator or a descent's run. `shade` colours by probability. With one
-    column, the probability is drawn as a curve. `features` maps rows of X to what `fit` was
-    given, and is needed only where that is not scaling or `map_feature`.
+    Args:
+        fit: a fitted estimator, or any run.
+        X, y: the original one or two columns, and their labels. One column gets a curve.
+        ax: where to draw; by default, a new figure.
+        shade: whether to colour two classes by probability.
+        features: a function from rows of X to what `fit` was given. Scaling and `map_feature`
+            are worked out without it.
+
+    >>> X, y = tl.load_microchips()
+    >>> ax = tl.plot_boundary(tl.LogisticRegression(1, degree=6).fit(X, y), X, y, shade=True)
     """
     data = points(X, y)
-    sides, rows = grid(data, 250)
-    odds = log_odds(fit, data.X, features)(rows)
-    ax, probability = scatter(data, ax), (1 + np.tanh(odds / 2)) / 2
-    if len(sides) == 1:
-        ax.plot(sides[0], probability, color=BLUE, label="fitted probability")
-    else:
-        if shade:
-            heights, levels = probability.reshape(250, 250), np.linspace(0, 1, 11)
-            shading = ax.contourf(*sides, heights, levels, cmap="RdBu", alpha=0.45)
-            bar = ax.figure.colorbar(shading, ax=ax)
-            bar.set_label(f"probability that {data.target} = {data.classes[1]}", parse_math=False)
-        label = "boundary" if draw_boundary(ax, sides, odds) else "boundary (out of view)"
-        ax.plot([], [], color=BLUE, linewidth=2, label=label)
-    legend(ax)
-    return ax
+    if not isinstance(fit, Run):
+        return drawing.draw_fit(data, surfaces.of_estimator(fit, data.X, features), ax, shade)
+    meaning = "" if fit.loss else "σ(cost with label 0 − cost with label 1)"
+    log_odds = surfaces.of_run(fit, data.X.to_numpy(), features)
+    return drawing.draw_fit(data, log_odds, ax, shade, meaning)
 
 
-def require_run(run: Any) -> None:
+def require_path(run: Run) -> Array:
     if not isinstance(run, Run):
-        raise TypeError(f"run must be what Model.descend returns; got {type(run).__name__}.")
+        raise TypeError(f"run must be what repeat or descend returns; got {type(run).__name__}.")
+    if run.path is None:
+        raise ValueError("This run has no path: its first updated variable is not a vector.")
+    return run.path
 
 
-def plot_cost(run: Run, ax: Any = None, *, label: str | None = None) -> Any:
-    """The cost at each step. Pass the same `ax` again to compare runs."""
-    require_run(run)
+def plot_cost(
+    run: Run | ArrayLike | Sequence[Run], ax: Axes | None = None, *, label: str | None = None
+) -> Axes:
+    """The cost at each step.
+
+    Args:
+        run: a run, a list of runs, or a list of costs.
+        ax: where to draw. Pass the same one again to compare runs.
+        label: its name in the legend; by default, its rate.
+
+    >>> ax = tl.plot_cost(tl.Model().descend([[1, 0], [1, 1]], [0, 1], steps=100))
+    """
     ax = axes(ax, "step", "cost J")
-    dashes = ["-", "--", "-.", ":"][len(ax.lines) % 4]
-    ax.plot(run.costs, dashes, label=label or f"rate {run.learning_rate:g}")
+    several = isinstance(run, list | tuple) and all(isinstance(one, Run) for one in run)
+    for one in run if several else [run]:  # type: ignore[union-attr]
+        costs = one.costs if isinstance(one, Run) else arguments.floats(one, "run")
+        if costs.ndim != 1 or not len(costs):
+            raise TypeError(f"run must be a run or a list of costs; got shape {costs.shape}.")
+        rate = getattr(one, "learning_rate", None)
+        name = label or (f"run {len(ax.lines) + 1}" if rate is None else f"rate {rate:g}")
+        zigzags = np.count_nonzero(np.diff(np.sign(np.diff(costs))) > 1) > ZIGZAGS
+        style = "." if zigzags and np.ptp(costs[-10:]) > 1e-6 else _DASHES[len(ax.lines) % 4]
+        ax.plot(costs, style, markersize=2, label=name)
+        if np.nanmin(costs) > 0 and np.nanmax(costs) > 10 * costs[0]:
+            ax.set_yscale("log")
     legend(ax)
     return ax
 
 
-def plot_path(run: Run, ax: Any = None, *, plane: tuple[int, int] | None = None) -> Any:
-    """The descent on the contours of the cost, for two entries of θ: by default, the last two.
+def plot_path(
+    run: Run,
+    ax: Axes | None = None,
+    *,
+    plane: tuple[int, int] | None = None,
+    label: str | None = None,
+) -> Axes:
+    """The descent on the contours of the cost, for two entries of θ.
 
-    The other entries are held at their final values.
+    The other entries change evenly from the start to the end, so both lie on their true contours.
+
+    Args:
+        run: a run whose first updated variable is a vector.
+        ax: where to draw. Pass the same one again to add a path to the first one's contours.
+        plane: the positions of the two entries; by default, the last two.
+        label: its name in the legend.
+
+    >>> ax = tl.plot_path(tl.Model().descend([[1, 0], [1, 1]], [0, 1], steps=100))
     """
-    require_run(run)
-    n = len(run.theta)
+    whole = require_path(run)
+    n = whole.shape[1]
     pair = list(plane or (n - 2, n - 1))
     if len(set(pair)) != 2 or not set(pair) <= set(range(n)):
         raise ValueError(f"plane must be two different positions in a theta of {n}; got {pair}.")
-    path = run.path[:, pair]
-    pad = 0.35 * (np.ptp(path, axis=0).max() or 1.0)
-    sides = np.linspace(path.min(axis=0) - pad, path.max(axis=0) + pad, 40).T
-    loss, penalty = loss_formula(run.loss), penalty_formula(run.penalty)
-    every = len(run.y) // MOST_POINTS + 1
-    A, y, theta = run.X[::every], run.y[::every], run.theta.copy()
-
-    def cost(*at: float) -> float:
-        theta[pair], lambda_ = at, run.lambda_ * len(y) / len(run.y)
-        return value_and_gradient(loss, penalty, theta, A, y, lambda_, run.intercept)[0]
-
-    costs = np.array([[cost(a, b) for a in sides[0]] for b in sides[1]])
-    ax = axes(ax, *(f"θ[{j}]" for j in pair))
-    levels = np.unique(np.quantile(costs, np.linspace(0.08, 0.97, 10) ** 2))
-    ax.clabel(ax.contour(*sides, costs, levels, colors="grey", linewidths=0.8), fontsize=8)
-    ax.plot(*path.T, ".-" if len(path) < 300 else "-", color=BLUE, label="path over the cost")
-    ax.plot(*path[0], "ko", markerfacecolor="white", label="start")
-    ax.plot(*path[-1], "k*", markersize=11, label="end")
+    path, ax = whole[:, pair], axes(ax, *(f"θ[{j}]" for j in pair))
+    count = sum(len(line.get_xydata()) > 1 for line in ax.lines)
+    if not ax.collections:
+        _contours(run, whole, pair, ax)
+    style = ("." if len(path) < FEW_STEPS else "") + _DASHES[count % 4]
+    ax.plot(*path.T, style, color=drawing.colour(count), label=label or "path over the cost")
+    ax.plot(*path[0], "ko", markerfacecolor="white", label=None if count else "start")
+    ax.plot(*path[-1], "k*", markersize=11, label=None if count else "end")
     legend(ax)
     return ax
 
 
+def _contours(run: Run, path: Array, pair: list[int], ax: Axes) -> None:
+    cost, start, move = surfaces.cost_of(run), path[0], path[-1] - path[0]
+    pad = 0.35 * (np.ptp(path[:, pair], axis=0).max() or 1.0)
+    large = max(np.shape(value)[:1] for value in run.values.values()) > (drawing.MOST_POINTS,)
+    low, high = path[:, pair].min(axis=0) - pad, path[:, pair].max(axis=0) + pad
+    sides = np.linspace(low, high, COARSE_COST_GRID if large else COST_GRID).T
+
+    def height(*at: float) -> float:
+        progress = (at - start[pair]) @ move[pair] / (move[pair] @ move[pair] or 1.0)
+        theta = start + progress * move
+        theta[pair] = at
+        return cost(theta)
+
+    costs = np.array([[height(a, b) for a in sides[0]] for b in sides[1]])
+    levels = np.unique(np.nanquantile(costs, np.linspace(0.08, 0.97, 10) ** 2))
+    ax.clabel(ax.contour(*sides, costs, levels, colors="grey", linewidths=0.8), fontsize=8)
+
+
 def plot_lambdas(
-    X: Any, y: Any, lambdas: Sequence[float] = (0, 1, 10, 100), degree: int = 6, ax: Any = None
-) -> Any:
-    """A row of boundaries, one for each λ. `ax` and the result are as many Axes."""
+    X: ArrayLike,
+    y: ArrayLike,
+    lambdas: Sequence[float] = (0, 1, 10, 100),
+    degree: int = 6,
+    ax: Sequence[Axes] | None = None,
+) -> Sequence[Axes]:
+    """A boundary for each λ. Columns far from the course's range are first scaled to ±1.
+
+    Args:
+        X, y: one or two columns, and their labels.
+        lambdas: the strengths of the penalty.
+        degree: the highest power or product of the columns.
+        ax: an Axes for each λ, which are also the result; by default, a new figure.
+
+    >>> len(tl.plot_lambdas(*tl.load_microchips(), lambdas=[1, 100]))
+    2
+    """
     from .fitting.estimator import LogisticRegression
 
-    if (
-        np.ndim(lambdas) != 1
-        or not len(lambdas)
-        or (ax is not None and np.size(ax) != len(lambdas))
-    ):
+    count = len(lambdas) if np.ndim(lambdas) == 1 else 0
+    if not count or (ax is not None and np.size(ax) != count):  # type: ignore[arg-type]
         raise ValueError("lambdas must be a list of one or more values, with an Axes for each.")
     table = points(X, y).X
-    fits = [LogisticRegression(lambda_, degree).fit(table, y) for lambda_ in lambdas]
+    suits = table.abs().max().max() <= COURSE_RANGE <= np.ptp(table.to_numpy(), axis=0).min()
+
+    def features(rows: Array) -> Array:
+        return np.asarray(rows) if suits else 2 * minmax(table)(rows) - 1
+
+    fits = [LogisticRegression(lambda_, degree).fit(features(table), y) for lambda_ in lambdas]
     if ax is None:
         import matplotlib.pyplot as plt
 
-        size = 4.2 * len(fits), 4.2
-        ax = plt.subplots(1, len(fits), figsize=size, layout="constrained", squeeze=False)[1][0]
-    for fit, one in zip(fits, np.ravel(ax), strict=True):
-        plot_boundary(fit, table, y, one)
-        legend(one, f"λ = {fit.lambda_:g}: {fit.score(table, y):.0%} of these rows right")
-    return ax
+        rows, columns = -(-count // 2), min(count, 2)
+        figure = plt.figure(figsize=(4.2 * columns, 4 * rows), layout="constrained")
+        ax = np.array([figure.add_subplot(rows, columns, k + 1) for k in range(count)])  # type: ignore[assignment]
+    for fit, one in zip(fits, np.ravel(ax), strict=True):  # type: ignore[arg-type]
+        plot_boundary(fit, X, y, one, features=features)
+        one.set_title(
+            f"λ = {fit.lambda_:g}: {fit.score(features(table), y):.0%} of these rows right"
+        )
+    return ax  # type: ignore[return-value]
 
 
-def plot_influence(fit: Any, X: Any, y: Any, ax: Any = None) -> Any:
-    """The boundary, with each row ringed by how much the fit would move without it."""
+def plot_influence(
+    fit: LogisticRegression, X: ArrayLike, y: ArrayLike, ax: Axes | None = None
+) -> Axes:
+    """The boundary, with each row ringed by how much the fit would move without it.
+
+    Args:
+        fit: a `LogisticRegression` fitted to two classes.
+        X, y: the one or two columns and the labels that it was fitted on.
+        ax: where to draw; by default, a new figure.
+
+    >>> X, y = tl.load_exams()
+    >>> ax = tl.plot_influence(tl.LogisticRegression().fit(X, y), X, y)
+    """
     from .fitting.implicit import influence
 
     data = points(X, y)
     distance = influence(fit, X, y).distance
     ax = plot_boundary(fit, X, y, ax)
-    top = np.argsort(distance)[-500:]
-    top = top[distance[top] > 0.05 * distance.max()]  # smaller rings would only blur the markers
-    where = np.column_stack([data.X, data.y])[top, :2].T
+    top = np.argsort(distance)[-MOST_RINGS:]
+    top = top[distance[top] > FAINTEST_RING * distance.max()]
+    across, up = np.column_stack([data.X, data.y])[top, :2].T
     area = 700 * distance[top] / distance.max()
-    ax.scatter(*where, s=area, facecolors="none", edgecolors="#d55e00", linewidths=1.3)
-    ring = {"markerfacecolor": "none", "markeredgecolor": "#d55e00", "markersize": 10}
-    ax.plot([], [], "o", label="influence (area)", **ring)
+    ax.scatter(across, up, s=area, facecolors="none", edgecolors=ORANGE, linewidths=1.3)
+    ax.plot([], [], "o", color=ORANGE, fillstyle="none", markersize=10, label="influence (area)")
     legend(ax)
     return ax

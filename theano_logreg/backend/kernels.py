@@ -1,8 +1,11 @@
-"""Numba loops around a `Formula`: one sweep over the rows, and a whole descent.
+"""A Numba loop around a `Formula`: one sweep over the rows of a fit.
 
 A sweep takes a block of rows that fits the cache through scores, loss and gradient, so it reads
 X once. X arrives as addresses, so that a C array, a Fortran array and the scattered columns of
 a DataFrame all share one compiled kernel and none is copied.
+
+Each row's slope comes from `grad`. Lifting the slopes through X, as Xᵀ · slopes, is written by
+hand for speed: once here, and once for NumPy in `solver/objective.py`.
 """
 
 import functools
@@ -11,16 +14,20 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
-from pytensor.link.numba.dispatch import numba_funcify
+from pytensor import dprint
+from pytensor.link.utils import fgraph_to_python
 
-from ..checks import Array
-from ..costs import assemble
-from .cache import compiled
-from .formula import Formula, define, ufunc
-from .vector_math import VECTORISED, inline, switch
+from ..arguments import Array
+from .compiling import compiled
+from .formula import Formula, Y, Z
+from .linker import copied
+from .pointers import aligned, at, prefetch
+from .threads import spread_sum
+from .vector_math import inline, scalar_function, switch
+
+LONGEST_BLOCK = 1024  # rows that the kernel takes through the cache at a time
+BLOCK_CELLS = {"by row": 2**11, "by column": 2**16}  # to stay in the first and second caches
+SHARE_CELLS = 2**19  # work below this is not worth handing to another thread
 
 loop = numba.njit(
     fastmath={"contract", "reassoc", "nsz"},
@@ -29,30 +36,6 @@ loop = numba.njit(
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
 )
-
-
-@intrinsic
-def at(_: Any, address: Any) -> Any:
-    """The float64s that start at an address."""
-    result = numba.types.CPointer(numba.float64)
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(result))
-
-    return result(address), generate
-
-
-@intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    """Start loading a cache line into L2. Any address will do: it is only a hint."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        line, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [line, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(arguments[0], line), flag(0), flag(2), flag(1)])
-
-    return numba.void(address), generate
 
 
 @inline
@@ -154,24 +137,7 @@ def gradient_by_column(
     out[j + 3] += s
 
 
-def _scalar_function(formula: Formula) -> Callable[..., Any]:
-    """A formula's source for Numba: vector maths, else NumPy's, else PyTensor's own dispatch."""
-
-    def choose(name: str, node: Any) -> Any:
-        function = ufunc(node)
-        if name in VECTORISED:
-            return VECTORISED[name]
-        if isinstance(function, np.ufunc) and hasattr(np, function.__name__):
-            return function
-        return numba_funcify(node.op.scalar_op, node=node.op.make_scalar_node(*node.inputs))
-
-    functions = {name: choose(name, node) for name, node in formula.nodes.items()}
-    return inline(define(formula.source, functions))
-
-
-def _losses(formula: Formula) -> Callable[..., Any]:
-    row = _scalar_function(formula)
-
+def _losses(row: Callable[..., Any]) -> Callable[..., Any]:
     @loop
     def losses(z: Array, bias: float, y: Array, w: Array, count: int) -> tuple[float, float]:
         """Overwrite scores with weighted slopes. Return the sums of the losses and slopes."""
@@ -194,8 +160,18 @@ _INT = numba.intp
 
 
 @functools.cache
-def sweep_kernel(formula: Formula) -> Callable[..., Any]:
-    losses = _losses(formula)
+def _kernel(formula: Formula) -> Callable[..., Any] | None:
+    """None for a loss that Numba cannot take."""
+    graph = copied([Z, Y], formula.outputs[:2])
+    try:
+        row = fgraph_to_python(
+            graph,
+            lambda op, node, **_: scalar_function(node),
+            type_conversion_fn=lambda value, **_: np.asarray(value)[()],
+        )
+    except NotImplementedError:
+        return None
+    losses = _losses(inline(row))
 
     @loop
     def sweep(
@@ -233,56 +209,39 @@ def sweep_kernel(formula: Formula) -> Callable[..., Any]:
 
     labels = numba.types.Array(numba.uint8, 1, "C", readonly=True)
     data = (_ADDRESSES, _INT, _READ, numba.float64, _READ, labels, _READ)
-    return compiled(sweep, (*data, _INT, _INT, _WRITE, _READ, _WRITE), formula.source)
+    return compiled(
+        sweep,
+        (*data, _INT, _INT, _WRITE, _READ, _WRITE),
+        dprint(graph, file="str", print_type=True),
+    )
 
 
-@functools.cache
-def descent_kernel(formula: Formula, term: Formula) -> Callable[..., Any]:
-    losses, one_weight, cost = _losses(formula), _scalar_function(term), loop(assemble)
+def compiled_sweep(
+    formula: Formula, X: Array | list[Array], centre: Array, y: Array, w: Array | None
+) -> Callable[[Array], Array] | None:
+    """A function from θ to the total loss and then its gradient, in one array."""
+    if (kernel := _kernel(formula)) is None:
+        return None
+    m, n = len(y), len(centre)
+    if isinstance(X, list):
+        columns, stride = np.array([column.ctypes.data for column in X]), 0
+    else:
+        columns = X.ctypes.data + X.strides[1] * np.arange(n)
+        stride = 0 if X.strides[0] == 8 else X.strides[0]
+    cells = BLOCK_CELLS["by row" if stride else "by column"]
+    block = max(16, min(LONGEST_BLOCK, cells // n // 32 * 32))
+    share = -(-SHARE_CELLS // (n * block)) * block
+    centres, weights, ones = aligned(n + 3), aligned(n + 3), np.ones(block)
+    centres[:n] = centre
 
-    @loop
-    def descend(
-        columns: Array,
-        y: Array,
-        w: Array,
-        m: int,
-        z: Array,  # this and the next five are scratch space, all zeros at first
-        slopes: Array,
-        centre: Array,
-        theta: Array,
-        gradient: Array,
-        pull: Array,
-        rate: float,
-        lambda_: float,
-        first: int,
-        path: Array,
-        costs: Array,
-    ) -> None:
-        n, count = len(columns), len(y)
-        for j in range(n):
-            theta[j] = path[0, j]
-        for i in range(count):
-            z[i] = 0.0
-        for j in range(0, n, 4):
-            scores_by_column(columns, j, 0, count, centre, theta, z)
-        for step in range(len(costs)):
-            for i in range(count):
-                slopes[i], z[i] = z[i], 0.0
-            total, size = losses(slopes, 0.0, y, w, count)[0], 0.0
-            if lambda_:
-                for k in range(np.uintp(first), np.uintp(n)):
-                    value, pull[k] = one_weight(theta[k], 0.0)
-                    size += value
-            costs[step] = cost(total, size, lambda_, m)
-            # While four columns are in the cache, they go into the next step's scores too.
-            for j in range(0, n, 4):
-                gradient_by_column(columns, j, 0, count, centre, slopes, gradient)
-                for k in range(np.uintp(j), np.uintp(min(j + 4, n))):
-                    path[step, k] = theta[k]
-                    theta[k] -= rate * cost(gradient[k], pull[k], lambda_, m)
-                    gradient[k] = 0.0
-                scores_by_column(columns, j, 0, count, centre, theta, z)
+    def part(bias: float, start: int) -> Array:
+        gradient = aligned(n + 3)
+        data = (columns, stride, centres, bias, weights, y, ones[:0] if w is None else w)
+        sums = kernel(*data, start, min(start + share, m), aligned(block + 3), ones, gradient)
+        return np.concatenate([sums, gradient[:n]])
 
-    data = (_ADDRESSES, _READ, _READ, _INT, *[_WRITE] * 6)
-    settings = (numba.float64, numba.float64, _INT, numba.float64[:, ::1], _WRITE)
-    return compiled(descend, (*data, *settings), formula.source + term.source)
+    def sweep(theta: Array) -> Array:
+        weights[:n] = theta[1:]
+        return spread_sum(functools.partial(part, theta[0]), range(0, m, share))
+
+    return sweep

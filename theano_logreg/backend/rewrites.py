@@ -4,13 +4,15 @@ PyTensor's own do most of the work. Those here add the logs of a probability tha
 such as log(1 − Φ(z)), so that a loss can be written as it stands in a textbook.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import (
@@ -24,7 +26,7 @@ from pytensor.graph import (
 from pytensor.graph.rewriting.basic import MergeOptimizer, WalkingGraphRewriter
 from pytensor.tensor.elemwise import Elemwise
 
-from ..costs import Tensor
+Tensor: TypeAlias = pt.TensorVariable
 
 
 def op_name(variable: Tensor) -> str:
@@ -35,8 +37,22 @@ def op_name(variable: Tensor) -> str:
     return type(getattr(op, "scalar_op", op) if isinstance(op, Elemwise) else op).__name__
 
 
-def constant(value: Any) -> Tensor:
+def constant(value: ArrayLike) -> Tensor:
     return pt.constant(np.asarray(value, dtype="float64"))
+
+
+def _inner_graph(op: OpFromGraph, inputs: list[Tensor]) -> list[Tensor]:
+    inner = op.fgraph.unfreeze() if hasattr(op.fgraph, "unfreeze") else op.fgraph
+    return clone_replace(inner.outputs, dict(zip(inner.inputs, inputs, strict=True)))
+
+
+@node_rewriter([OpFromGraph])
+def _open(_: FunctionGraph, node: Apply) -> list[Tensor]:
+    return _inner_graph(node.op, node.inputs)
+
+
+# Softmax and its kind are graphs inside an Op, which PyTensor would stop to compile.
+OPEN_INNER_GRAPHS = WalkingGraphRewriter(_open, ignore_newtrees=False)
 
 
 def plain(output: Tensor) -> Tensor:
@@ -62,10 +78,7 @@ def plain(output: Tensor) -> Tensor:
             a, b = sorted(inputs, key=lambda v: not isinstance(v, Constant))
             return plain(a + pt.softplus(b - a))
         if isinstance(node.op, OpFromGraph):
-            inner = node.op.fgraph
-            inner = inner.unfreeze() if hasattr(inner, "unfreeze") else inner
-            given = dict(zip(inner.inputs, inputs, strict=True))
-            return plain(clone_replace(inner.outputs[variable.index], given))
+            return plain(_inner_graph(node.op, inputs)[variable.index])
         if isinstance(node.op, Elemwise):
             inputs = [constant(v.data) if isinstance(v, Constant) else v for v in inputs]
         return node.op.make_node(*inputs).outputs[variable.index]
@@ -84,16 +97,16 @@ def simplify(outputs: list[Tensor], *, stabilise: bool = False) -> list[Tensor]:
 
 
 def lower(outputs: list[Tensor]) -> list[Tensor]:
-    return _walk(outputs, with_one_exp)
+    return _walk(outputs, lowered)
 
 
-def walker(rule: Callable[[Tensor], Tensor | None]) -> Any:
+def walker(rule: Callable[[Tensor], Tensor | None]) -> WalkingGraphRewriter:
     """A PyTensor rewriter that offers each elementwise result to `rule`, inputs first."""
 
     @node_rewriter([Elemwise])
-    def rewrite(_: FunctionGraph, node: Any) -> list[Tensor] | None:
+    def rewrite(_: FunctionGraph, node: Apply) -> list[Tensor] | None:
         old = node.outputs[0]
-        new = rule(old)
+        new = rule(old) if len(node.outputs) == 1 else None
         return None if new is None or new.type != old.type else [new]
 
     return WalkingGraphRewriter(rewrite, order="in_to_out", ignore_newtrees=True)
@@ -189,9 +202,30 @@ def _one_minus_sigmoid(out: Tensor) -> Tensor | None:
     return None
 
 
-def with_one_exp(out: Tensor) -> Tensor | None:
-    """Spell sigmoid and softplus with exp(−|x|), which a loss and its slope can then share."""
+def squeezed(out: Tensor) -> Tensor | None:
+    """Work on a column as a vector, so that the same sum is not done once in each form."""
+    axes = tuple(axis for axis, spread in enumerate(out.broadcastable) if spread)
+    if not axes:
+        return None
+
+    def without_axes(v: Tensor) -> Tensor:
+        expands = op_name(v) == "DimShuffle" and v.owner.op.is_expand_dims
+        return (
+            v.owner.inputs[0] if expands and {*v.owner.op.augment} == {*axes} else v.squeeze(axes)
+        )
+
+    return pt.expand_dims(out.owner.op(*map(without_axes, out.owner.inputs)), axes)
+
+
+def lowered(out: Tensor) -> Tensor | None:
+    """Spell an operation in those that NumPy and Numba run fastest.
+
+    Sigmoid and softplus are both made from exp(−|x|), so a loss and its slope share one exp.
+    """
     name = op_name(out)
+    if name in ("Add", "Mul") and len(out.owner.inputs) > 2:  # in pairs, the smallest first
+        operands = sorted(out.owner.inputs, key=lambda v: v.broadcastable.count(False))
+        return functools.reduce(out.owner.op, [v.astype(out.dtype) for v in operands])
     if name == "Pow" and _affine(out.owner.inputs[1]) == (2, 0, None):
         return pt.sqr(out.owner.inputs[0])
     if name == "Pow" and _affine(out.owner.inputs[1]) == (1, 0, None):

@@ -7,6 +7,7 @@ joblib or OMP_NUM_THREADS therefore apply to these threads too.
 import contextlib
 import contextvars
 import functools
+import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+SHARES = 4  # at least: a sum is split by its items alone, so that no thread count changes it
+LONGEST_SHARE = 64  # items, so that Ctrl-C is noticed soon
 
 _lock = threading.Lock()
 _users: list[tuple[Any, int]] = []  # one entry for each fit under way; they share one limit
@@ -23,13 +28,13 @@ _pool: contextvars.ContextVar[Any] = contextvars.ContextVar("pool", default=(Non
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
 @contextlib.contextmanager
 def workers() -> Iterator[None]:
-    """Within this, `spread` uses threads. None outlives it, so a later fork is safe."""
+    """Within this, `spread_sum` uses threads. None outlives it, so a later fork is safe."""
     with _lock:
         if _users:
             _users.append(_users[0])
@@ -51,7 +56,18 @@ def workers() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def spread(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+def spread_sum(function: Callable[[Item], T], items: Sequence[Item]) -> T:
+    """The sum of `function` over items. It may be of lists, which joins them in order."""
+
+    def add(share: Sequence[Item]) -> T:
+        return functools.reduce(operator.iadd, map(function, share))
+
+    size = min(-(-len(items) // SHARES), LONGEST_SHARE)
+    shares = [items[i : i + size] for i in range(0, len(items), size)]
+    return functools.reduce(operator.iadd, _spread(add, shares))
+
+
+def _spread(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
     """`map`, in order. The calling thread works too, so it notices Ctrl-C between items."""
     pool, helpers = _pool.get()
     results: list[Any] = [None] * len(items)

@@ -1,14 +1,21 @@
-"""exp, log and log1p without branches or library calls, so that Numba can vectorise their loops.
+"""exp, log, log1p and tanh without branches or library calls, so that Numba can vectorise them.
 
-They are within 2 units in the last place of NumPy's, over the whole float64 range. Only fused
+They are within 3 units in the last place of NumPy's, over the whole float64 range. Only fused
 multiply-adds are allowed: reordering the sums would undo the range reductions.
 """
 
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import intrinsic
+from pytensor.graph import Apply
+
+from .linker import ufunc
+from .rewrites import op_name
 
 inline = numba.njit(
     fastmath={"contract"},
@@ -39,7 +46,8 @@ def recast(_: Any, value: Any) -> Any:
 
 
 @inline
-def exp(x: float) -> float:
+def _exp(x: float) -> tuple[float, float, float]:
+    """q, a and b, such that eˣ = (1 + q) · a · b."""
     x = 710.0 if x > 710.0 else x
     x = -746.0 if x < -746.0 else x
     rounded = x * (1 / math.log(2)) + ROUNDER
@@ -52,7 +60,20 @@ def exp(x: float) -> float:
     power = recast(rounded) - ROUNDER_BITS
     half = power >> 1
     first, second = recast((half + 1023) << 52), recast((power - half + 1023) << 52)
-    return (1.0 + (r + r * r * series)) * first * second
+    return r + r * r * series, first, second
+
+
+@inline
+def exp(x: float) -> float:
+    q, first, second = _exp(x)
+    return (1.0 + q) * first * second
+
+
+@inline
+def tanh(x: float) -> float:
+    q, first, second = _exp(-2.0 * abs(x))
+    less_one = q * (first * second) + (first * second - 1.0)  # keeps its digits near x = 0
+    return math.copysign(less_one / (less_one + 2.0), x)
 
 
 @inline
@@ -105,12 +126,43 @@ def log_normal_cdf(x: float) -> float:
     return math.log(series / (-x * math.sqrt(2 * math.pi))) - x * x / 2
 
 
+@inline
+def second(like: float, value: float) -> float:
+    return value
+
+
+@inline
+def clip(x: float, low: float, high: float) -> float:
+    return low if x < low else high if x > high else x
+
+
 # By the name of the PyTensor operation that each stands in for.
-VECTORISED = {
+_STAND_INS: dict[str, Callable[..., Any]] = {
     "Exp": exp,
     "Log": log,
     "Log1p": log1p,
+    "Tanh": tanh,
     "Maximum": maximum,
     "Switch": switch,
+    "Second": second,
+    "Clip": clip,
+    "Identity": operator.pos,
     "LogNormalCdf": log_normal_cdf,
+    "Erf": math.erf,
+    "Erfc": math.erfc,
 }
+
+
+def scalar_function(node: Apply) -> Callable[..., Any]:
+    """What Numba should call for one entry of an elementwise node, or NotImplementedError."""
+    name, op = op_name(node.outputs[0]), node.op.scalar_op
+    if type(op).__module__.startswith(("pytensor.", __package__)) and len(node.outputs) == 1:
+        if name == "Cast":
+            return np.dtype(node.outputs[0].dtype).type
+        if name in _STAND_INS and node.outputs[0].dtype == "float64" or name == "Switch":
+            return _STAND_INS[name]
+        function = ufunc(node)
+        from_numpy = isinstance(function, np.ufunc) and hasattr(np, function.__name__)
+        if from_numpy and function.nin == len(node.inputs):
+            return function
+    raise NotImplementedError(name)

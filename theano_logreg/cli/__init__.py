@@ -1,7 +1,6 @@
 """The `theano-logreg` command."""
 
 import argparse
-import contextvars
 import io
 import json
 import math
@@ -17,23 +16,38 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"theano-logreg: error: {message}. See {self.prog} --help.\n")
 
 
+def _strength(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number or auto; got {text!r}") from None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="theano-logreg", description="Logistic regression on a table of data.")
     fit = parser.add_subparsers(dest="command", required=True).add_parser("fit", help="fit a file")
     add = fit.add_argument
     add("file", type=Path, help="a table separated by commas, semicolons, tabs or spaces")
-    add(
-        "--target",
-        metavar="COL",
-        help="default: the only two-valued column; with no header, the last",
-    )
+    add("--target", metavar="COL", help="default: the only candidate; with no header, the last")
+    add("--positive", metavar="A,B", help="the target's values that are the event")
+    add("--weights", metavar="COL", help="a column that says how many times each row occurs")
+    add("--trials", metavar="COL", help="the column of trials, where the target counts successes")
     add("--features", metavar="A,B", help="the columns to use; default: all the others")
     add("--drop", metavar="A,B", help="columns to leave out")
     add("--categorical", metavar="A,B", help="columns whose numbers are categories")
+    add("--reference", metavar="COL=LEVEL", action="append", help="the level to measure from")
     add("--na", metavar="TEXT", action="append", help="text for a missing value; may be repeated")
-    add("--lambda", dest="lambda_", metavar="L", type=float, default=0.0, help="the L2 penalty")
+    add(
+        "--lambda",
+        dest="lambda_",
+        metavar="L",
+        type=_strength,
+        default=0.0,
+        help="a number, or auto",
+    )
+    add("--standardise", action="store_true", help="penalise standardised terms")
     add("--degree", metavar="D", type=int, default=1, help="add powers and products up to this")
-    add("--plot", metavar="OUT.png", type=Path, help="draw the boundary of one or two features")
+    add("--plot", metavar="OUT.png", type=Path, help="draw the boundary, or each term's effect")
     add("--predict", metavar="NEW.csv", type=Path, help="rows to give a probability each")
     add("--output", metavar="OUT.csv", type=Path, help="where --predict writes them")
     add("--encoding", default="utf-8", help="of the input files; default: utf-8")
@@ -43,8 +57,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     options = _parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that has no λ
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # Windows would redirect in cp1252, which has no λ
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         print(_run(options), flush=True)
     except BrokenPipeError:
@@ -52,7 +67,8 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (ValueError, RuntimeError, OSError, MemoryError) as error:
-        message = " ".join(str(error).split()) or "Out of memory."
+        text = error.message(for_command=True) if hasattr(error, "parts") else str(error)  # type: ignore[union-attr]
+        message = " ".join(text.split()) or "Out of memory."
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
         print(f"theano-logreg: error: {message}", file=sys.stderr)
@@ -64,16 +80,18 @@ def _run(options: argparse.Namespace) -> str:
     _check_options(options)
     from .fit import fit_file  # slow to import, so after the checks and --help
 
-    report, text, outputs = contextvars.copy_context().run(fit_file, options)
+    report, text, outputs = fit_file(options)
     _write(outputs)
     return json.dumps(_finite(report), allow_nan=False) if options.json else text
 
 
 def _check_options(options: argparse.Namespace) -> None:
-    if not 0 <= options.lambda_ < math.inf:
+    if options.lambda_ != "auto" and not 0 <= options.lambda_ < math.inf:
         raise ValueError(f"--lambda must be a finite number, not negative; got {options.lambda_}.")
     if options.degree < 1:
         raise ValueError(f"--degree must be 1 or more; got {options.degree}.")
+    if options.trials and options.positive:
+        raise ValueError("--positive does not go with --trials, where the event is a success.")
     if (options.predict is None) != (options.output is None):
         raise ValueError("--predict and --output go together.")
     used = [path for path in (options.file, options.predict) if path]

@@ -1,18 +1,28 @@
-"""Choose the target, the features and the usable rows of a table for the command line."""
+"""Choose the target and the features of a table, and refuse those that would mislead."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..checks import listed
-from ..fitting.design import Design, NotAFeature, stray_word
-from ..tables.cells import fold
+from ..arguments import Refusal, brief, listed
+from ..fitting.labels import MOST_NUMBERED_CLASSES
 
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-]|user|patient|customer|subject|student|passenger)?id"
     r"|row[ _.]?(names?|number)|index|patient|subject|participant|case|n[or]\.?|#)|.*[a-z]I[dD]"
+)
+_COUNT_NAME = re.compile(r"(?i)n|num(ber)?|counts?|freq(uency)?|totals?|trials")
+_OUTCOME_NAME = re.compile(
+    r"(?i)(n|num)?[ _.]?(yes|no|success(es)?|fail(ure|ed)?s?|cases|controls|dead|alive|died)"
+)
+_TARGET_NAME = re.compile(r"(?i)y|target|class|label|outcome")
+GLANCE = 1000  # rows; the top of a long file rules most columns out
+LONGEST_COUNTS = 100_000  # rows; a longer file is no summary of another
+SHORTEST_NUMBERING = 30  # rows; fewer may count up by chance, as doses do
+_TRIALS_ADVICE = (
+    "give the successes' column to --target, and to --trials the column of totals, or the columns "
+    "that add up to it"
 )
 
 
@@ -28,84 +38,84 @@ def column_names(table: pd.DataFrame, text: str | None, option: str) -> list[str
     return list(dict.fromkeys(names))
 
 
-def choose_target(table: pd.DataFrame, has_header: bool, taken: list[str]) -> str:
+def choose_target(table: pd.DataFrame, has_header: bool) -> str:
+    """`table` has only the columns that no option has taken."""
+    if table.columns.empty:
+        raise ValueError("No column is left for the target.")
     if not has_header:
         return str(table.columns[-1])
-    free = [name for name in table if name not in taken]
-    # A glance at the top rules out most columns of a long file.
-    pairs = [name for name in free if table[name][:100].nunique() <= 2 == table[name].nunique()]
-    if len(pairs) == 1:
-        return str(pairs[0])
-    if pairs:
-        raise ValueError(f"Choose the target with --target. Candidates: {listed(pairs, 30)}.")
-    counts = table[free].nunique().sort_values(kind="stable")
+    few = table.loc[:, table[:GLANCE].nunique() <= MOST_NUMBERED_CLASSES].nunique()
+    pairs, classes = few.index[few == 2], few.index[(few > 2) & (few <= len(table) / 2)]
+    named = [name for name in classes if _TARGET_NAME.fullmatch(name)]
+    worded = [name for name in classes if table[name].dtype.kind == "O"]
+    if len(candidates := [*pairs, *named] or worded) == 1:
+        return str(candidates[0])
+    if len(pairs):
+        raise ValueError(f"Choose the target with --target. Candidates: {listed(candidates, 30)}.")
+    counts = table.nunique().sort_values(kind="stable")
     raise ValueError(
         "No column has exactly two values. Choose the target with --target. Candidates: "
-        f"{listed(f'{name} ({count} values)' for name, count in counts.items())}."
+        f"{listed(f'{name} ({count} values)' for name, count in counts.items())}. If this is a "
+        f"table of counts, {_TRIALS_ADVICE}."
     )
 
 
-def refuse_numbered_rows(table: pd.DataFrame) -> None:
+def _could_count(column: pd.Series) -> bool:
+    values = column.dropna()
+    return (
+        values.dtype.kind in "if" and values.min() >= 0 and values.max() > 1 and not any(values % 1)
+    )
+
+
+def refuse_counted_outcomes(table: pd.DataFrame, target: str | None) -> None:
+    """As in dose, yes, no; or in dose, killed, total."""
+    if len(table) > LONGEST_COUNTS:
+        return
+    outcomes = [n for n in table if _OUTCOME_NAME.fullmatch(n) and _could_count(table[n])]
+    counted = len(outcomes) > 1 and target in (None, *outcomes)
+    if target is not None and _could_count(table[target]):
+        totals = [n for n in table if n != target and _COUNT_NAME.fullmatch(n)]
+        counted |= table[target].nunique() > max(2, len(table) / 2) or any(
+            _could_count(table[n]) and not (table[n] < table[target]).any() for n in totals
+        )
+    if counted:
+        raise ValueError(
+            f"{listed(outcomes or [target])} may hold counts or measurements, and not classes. For "
+            f"a table of counts, {_TRIALS_ADVICE}. For classes, list the target in --categorical."
+        )
+
+
+def refuse_counted_rows(X: pd.DataFrame, y: pd.Series) -> None:
+    """As in drug, cured, count: without the count, the same row comes once with each class."""
+    if len(X) > LONGEST_COUNTS or X.shape[1] < 2:
+        return
+    rng = np.random.default_rng(0)
+    marks = {name: pd.factorize(X[name])[0] * rng.integers(2**62) for name in X}
+    every, of_class = sum(marks.values()), pd.factorize(y)[0] * rng.integers(2**62)
+    for name in X:
+        patterns = pd.Series(every - marks[name])  # equal where the other features are
+        if (
+            (patterns + of_class).is_unique
+            and patterns.duplicated().any()
+            and _could_count(X[name])
+        ):
+            shared = patterns.duplicated(keep=False).mean()
+            if shared > (0.25 if _COUNT_NAME.fullmatch(name) else 0.75):
+                raise ValueError(
+                    f"This looks like a table of counts, in which {name!r} says how many times each "
+                    f"row occurs. If so, use --weights {name!r}. If it is a measurement, list it in "
+                    "--features."
+                )
+
+
+def refuse_numbered_rows(column: pd.Series, alone: bool) -> None:
     """An ID that is a number would be fitted without complaint, and mean nothing."""
-    for name, column in table.items():
-        top = column[:1000].dropna()
-        if column.dtype.kind not in "if" or (top % 1).any() or top.nunique() < 0.9 * len(top):
-            continue
-        counts = len(column) >= 30 and table.shape[1] > 1 and (np.diff(column) == 1).all()
-        if _ID_NAME.fullmatch(str(name)) or (counts and column.iloc[0] in (0, 1)):
-            raise NotAFeature(
-                f"Column {name!r} looks like an ID or a row number (if it is a measurement, "
-                "list it in --features)."
-            )
-
-
-def tidy(column: pd.Series) -> pd.Series:
-    """Once blanks are gone, 2.0 can be the level 2 again."""
-    column = column.infer_objects()
-    if column.dtype.kind == "f" and (column % 1 == 0).all():
-        return column.astype(np.int64)
-    return column
-
-
-def as_categories(column: pd.Series, typed: pd.Series) -> pd.Series:
-    """Levels sort as numbers if they all are, but the version 3.10 is not the version 3.1."""
-    column, typed = tidy(column), typed.str.strip()
-    if column.dtype == object or (column.dtype.kind == "f" and typed.nunique() > column.nunique()):
-        column = typed
-    return column.astype("category")
-
-
-def as_target(column: pd.Series) -> pd.Series:
-    """Labels in an order that does not depend on their capitals: "no" comes before "Yes"."""
-    column = tidy(column)
-    if column.dtype.kind == "O":
-        column = column.map(_plain)
-        if sorted(seen := column.unique()) != sorted(seen, key=str.casefold):
-            return column.str.lower()
-    return column
-
-
-def _plain(value: Any) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def new_rows(table: pd.DataFrame, typed: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """The model's columns of another file, in its spelling, with NaN for unusable cells."""
-    if missing := [name for name in design.columns if name not in table]:
-        raise ValueError(f"It lacks the column(s) {listed(missing)}; it has {listed(table)}.")
-    X = table[design.columns].copy()
-    for j, name in enumerate(design.columns):
-        if j in design.levels:
-            known = {fold(_plain(level)): level for level in design.levels[j]}
-            as_typed, as_read = (
-                cells.astype(object).map({v: known.get(fold(_plain(v))) for v in cells.unique()})
-                for cells in (typed[name], table[name])
-            )
-            X[name] = (
-                as_typed.astype(object).where(as_typed.notna(), as_read).where(table[name].notna())
-            )
-        elif X[name].dtype.kind == "O" and (error := stray_word(X[name], name)):
-            raise error
-        else:
-            X[name] = X[name].astype(float).replace([np.inf, -np.inf], np.nan)
-    return X
+    top = column[:GLANCE].dropna()
+    if column.dtype.kind not in "if" or (top % 1).any() or top.nunique() < 0.9 * len(top):
+        return
+    counts = len(column) >= SHORTEST_NUMBERING and not alone and (np.diff(column) == 1).all()
+    if _ID_NAME.fullmatch(str(column.name)) or (counts and column.iloc[0] in (0, 1)):
+        raise Refusal(
+            f"Column {brief(column.name)!r} looks like an ID or a row number.",
+            "Leave it out with --drop, or if it is a measurement, list it in --features.",
+        )

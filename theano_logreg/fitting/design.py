@@ -3,45 +3,44 @@
 import collections
 import itertools
 import math
-import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from .. import checks
-from ..backend.rows import Columns, readable
-from ..checks import Array
+from .. import arguments
+from ..arguments import Array, Table
 from ..features import expand, monomial_name, monomials, require_few
-from ..tables.cells import mostly_numbers
+from ..solver.rows import Columns, readable
+from .columns import codes, is_numeric, levels_of, numbers
 
-_DATE = re.compile(
-    r"\d{1,4}([-/.])(\d\d?|[a-z]{3,9})\1\d{1,4}([ T].*)?|\d\d:\d\d(:\d\d)?|\d\d?:\d\d ?[ap]m"
-    r"|\d\d? [a-z]{3,9}\.?,? \d{4}|[a-z]{3,9}\.? \d\d?, \d{4}",
-    re.IGNORECASE,
-)
-
-
-class NotAFeature(ValueError):
-    """A column of names, IDs or dates."""
+FAR_OFFSET = 4  # a column whose middle is this many spreads from 0 has its powers taken about it
 
 
 @dataclass
 class Design:
     """How the columns seen in `fit` become terms, so that new rows get the same ones."""
 
-    columns: list[Any]
+    columns: list[Hashable]
     named: bool  # whether they came from a DataFrame, and are to be found by name
-    levels: dict[int, list[Any]]  # for each categorical column; the first is the reference
+    levels: dict[int, list[Hashable]]  # for each categorical column; the first is the reference
     degree: int
     intercept: bool
     # Powers are taken of x − origin for these columns: year⁶ would leave nothing of a decade.
     origins: dict[int, float] = field(default_factory=dict)
+    empty: list[str] = field(default_factory=list)  # the terms of declared levels with no rows
 
-    def _coded(self, j: int) -> int:
-        """The first level that has a dummy. Without an intercept, one column codes them all."""
-        return int(self.intercept or j != min(self.levels))
+    def has_reference(self, j: int) -> bool:
+        """Whether the first level has no dummy. Without an intercept, one column codes them all."""
+        return self.intercept or j != min(self.levels)
+
+    @property
+    def constant(self) -> list[str]:
+        """The categorical columns that have one level, and so no term."""
+        single = (j for j, levels in self.levels.items() if len(levels) == 1)
+        return [str(self.columns[j]) for j in single if self.has_reference(j)]
 
     @property
     def _powers(self) -> list[tuple[int, ...]]:
@@ -55,39 +54,40 @@ class Design:
         names, terms = [str(name) for name in self.columns], []
         for j, name in enumerate(names):
             terms += (
-                [f"{name}[{v}]" for v in self.levels[j][self._coded(j) :]]
+                [f"{name}[{v}]" for v in self.levels[j][self.has_reference(j) :]]
                 if j in self.levels
                 else [name]
             )
         return terms + [monomial_name(term, names) for term in self._powers]
 
-    def apply(self, X: Any) -> Columns:
+    def apply(self, X: Table) -> Columns:
         """The terms of some rows. Columns that are float64 already are not copied."""
         if isinstance(X, pd.DataFrame):
             X = self._in_order(X)
         if X.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {X.shape[1]} features, but LogisticRegression is expecting "
-                f"{len(self.columns)} features as input: {checks.listed(self.columns)}."
+                f"{len(self.columns)} features as input: {arguments.listed(self.columns)}."
             )
-        if not self.levels and self.degree == 1:
-            if isinstance(X, np.ndarray):
-                if _is_numeric(X.dtype):
-                    return readable(X)
-            elif X.size < 20_000 and all(map(_is_numeric, X.dtypes)):  # quicker than by column
-                return readable(X.to_numpy(np.float64, na_value=np.nan))
-        table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False)
-        terms, numbers = [], {}
-        for j, (_, column) in enumerate(table.items()):
+        if (
+            self.degree == 1
+            and not self.levels
+            and isinstance(X, np.ndarray)
+            and is_numeric(X.dtype)
+        ):
+            return readable(X)
+        terms, numeric = [], {}
+        for j, (_, column) in enumerate(pd.DataFrame(X, copy=False).items()):
             if j in self.levels:
-                terms += _dummies(column, self.columns[j], self.levels[j], self._coded(j))
+                found = codes(column, self.columns[j], self.levels[j])
+                terms += [found == k for k in range(self.has_reference(j), len(self.levels[j]))]
             else:
-                numbers[j] = _numbers(column, self.columns[j])
-                terms.append(numbers[j])
-        if self.degree > 1 and numbers:
-            moved = [x - self.origins[j] if j in self.origins else x for j, x in numbers.items()]
-            powers = expand(moved, monomials(len(numbers), self.degree))
-            terms += list(powers.T[len(numbers) :])
+                numeric[j] = numbers(column, self.columns[j])
+                terms.append(numeric[j])
+        if self.degree > 1 and numeric:
+            moved = [x - self.origins[j] if j in self.origins else x for j, x in numeric.items()]
+            powers = expand(moved, monomials(len(numeric), self.degree))
+            terms += list(powers.T[len(numeric) :])
         return readable(terms) if terms else np.zeros((len(X), 0))
 
     def unshift(self, theta: Array, size: bool = False) -> Array:
@@ -117,128 +117,45 @@ class Design:
             return X
         if missing := [name for name in self.columns if name not in X.columns]:
             raise ValueError(
-                f"X lacks the column(s) {checks.listed(missing)}, which the model was fitted on. "
-                f"It has {checks.listed(X.columns)}."
+                f"X lacks the column(s) {arguments.listed(missing)}, which the model was fitted on. "
+                f"It has {arguments.listed(X.columns)}."
             )
         return X[self.columns]
 
-    def require_finite(self, terms: Columns, X: Any) -> None:
+    def require_finite(self, terms: Columns, X: Table) -> None:
         index = X.index if isinstance(X, pd.DataFrame) else None
-        columns = terms if isinstance(terms, list) else terms.T
-        for name, column in zip(self.terms, columns, strict=True):
-            checks.require_finite(column, f"Column {name!r} of X", index)
+        columns = dict(zip(self.terms, terms if isinstance(terms, list) else terms.T, strict=True))
+        own = [name for name in map(str, self.columns) if name in columns]
+        for names in own, columns:  # a power may only repeat its column's fault
+            arguments.all_of(
+                partial(arguments.require_finite, columns[name], f"Column {name!r} of X", index)
+                for name in names
+            )
 
 
-def as_table(X: Any) -> Any:
-    """A DataFrame or a two-dimensional array. The wording is what scikit-learn's checks expect."""
-    if hasattr(X, "toarray"):
-        raise TypeError("X is a sparse matrix, but dense data is required. Use X.toarray().")
-    if isinstance(X, pd.DataFrame):
-        X = X.copy(deep=False)  # with copy-on-write, later edits to the caller's do not reach it
-        if not X.columns.is_unique:
-            twice = X.columns[X.columns.duplicated()]
-            raise ValueError(f"X has more than one column named {checks.listed(twice)}.")
-    elif hasattr(X, "columns") and hasattr(X, "to_dict"):  # such as a Polars DataFrame
-        X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
-    else:
-        X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
-        if X.dtype.kind == "c":
-            raise ValueError("Complex data not supported: X must hold real numbers.")
-    if X.ndim != 2:
-        raise ValueError(
-            f"X must have one row per sample and one column per feature; got shape {X.shape}. "
-            "Reshape your data: reshape(-1, 1) for one feature, reshape(1, -1) for one sample."
-        )
-    if 0 in X.shape:
-        what = "0 feature(s)" if len(X) else "no rows: 0 sample(s)"
-        raise ValueError(f"X has {what} (shape={X.shape}) while a minimum of 1 is required.")
-    return X
-
-
-def learn(X: Any, degree: int, intercept: bool, shift: bool) -> Design:
-    """The design for a table from `as_table`. It refuses too many terms before making any.
+def learn(X: Table, degree: int, intercept: bool, shift: bool) -> Design:
+    """The design for a table. It refuses too many terms before making any.
 
     `shift` allows origins, which leave the fit as it is if it has an intercept and no penalty.
     """
     require_few(X.shape[1], "X")
-    named, levels = isinstance(X, pd.DataFrame), {}
-    for j, dtype in enumerate(X.dtypes if named else []):
-        if not _is_numeric(dtype) and (found := _levels(X.iloc[:, j])) is not None:
-            levels[j] = found
+    named, frame = isinstance(X, pd.DataFrame), pd.DataFrame(X, copy=False)
+    words = [j for j, dtype in enumerate(frame.dtypes) if named and not is_numeric(dtype)]
+    found = arguments.all_of(partial(levels_of, frame.iloc[:, j]) for j in words)
+    levels = {j: values for j, values in zip(words, found, strict=True) if values}
     numeric = X.shape[1] - len(levels)
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
-    columns = list(X.columns) if named else [f"x{j + 1}" for j in range(X.shape[1])]
+    columns = list(frame.columns) if named else [f"x{j + 1}" for j in range(X.shape[1])]
     design = Design(columns, named, levels, degree, intercept)
+    for j in levels:
+        if isinstance(frame.dtypes.iloc[j], pd.CategoricalDtype):
+            counts = frame.iloc[:, j].value_counts()
+            design.empty += [f"{columns[j]}[{level}]" for level in counts.index[counts == 0]]
     for j in range(X.shape[1] if shift and degree > 1 else 0):
         if j not in levels:
-            x = _numbers(X.iloc[:, j] if named else pd.Series(X[:, j]), columns[j])
+            x = numbers(frame.iloc[:, j], columns[j])
             low, middle, high = np.sort(x)[[len(x) // 20, len(x) // 2, -1 - len(x) // 20]].tolist()
-            if math.inf > abs(middle) > 4 * (high - low):
+            if math.inf > abs(middle) > FAR_OFFSET * (high - low):
                 design.origins[j] = middle
     return design
-
-
-def _is_numeric(dtype: Any) -> bool:
-    return dtype.kind in "fiub"
-
-
-def _levels(column: pd.Series) -> list[Any] | None:
-    """The sorted levels of a categorical column, or None if it holds numbers."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories().cat.categories.tolist()
-    counts = column.value_counts()
-    values, rows = counts.index, counts.sum()
-    if column.dtype.kind in "mM" or all(_DATE.fullmatch(str(v)) for v in values[:20]) and rows:
-        raise NotAFeature(f"Column {column.name!r} holds dates or times, which are not features.")
-    is_number = pd.to_numeric(values.astype(object), errors="coerce").notna()
-    # Mostly numbers means a stray word, which `_numbers` will name. But "3+" is a true level.
-    words = values[~is_number]
-    open_ended = len(words) == 1 and str(words[0]).endswith("+") and len(values) < 10
-    if mostly_numbers(counts[is_number], counts[~is_number], words) and not open_ended:
-        return None
-    if len(values) == rows > 3 or len(values) > min(max(20, rows / 2), 1000):
-        raise NotAFeature(
-            f"Column {column.name!r} has {len(values):,} different values in {rows:,} rows, such "
-            f"as {values[0]!r}: it looks like names or IDs, not categories."
-        )
-    return sorted(values.tolist(), key=str)
-
-
-def _numbers(column: pd.Series, name: Any) -> Array:
-    if _is_numeric(column.dtype):
-        return column.to_numpy(np.float64)
-    if column.dtype.kind in "cmM":
-        raise ValueError(f"Column {name!r} should hold real numbers; got {column.dtype}.")
-    try:
-        return column.to_numpy(object, na_value=np.nan).astype(np.float64)
-    except ValueError as error:
-        raise stray_word(column, name) or error from None
-
-
-def stray_word(column: pd.Series, name: Any) -> ValueError | None:
-    """The error for the first cell of a column that is neither a number nor blank."""
-    stray = pd.to_numeric(column.astype(object), errors="coerce").isna() & column.notna()
-    if not stray.any():
-        return None
-    at = int(np.argmax(stray))
-    return ValueError(
-        f"Column {name!r} should hold numbers, but {checks.row_name(column.index, at)} has "
-        f"'{column.iloc[at]}'. Correct it, mark it as missing (--na), or "
-        "make the column categorical (--categorical)."
-    )
-
-
-def _dummies(column: pd.Series, name: Any, levels: list[Any], first: int) -> list[Array]:
-    codes, seen = pd.factorize(column)
-    if codes.min() < 0:
-        checks.require_finite(np.where(codes < 0, np.nan, 0), f"Column {name!r}", column.index)
-    codes = pd.Index(levels, dtype=object).get_indexer(pd.Index(list(seen), dtype=object))[codes]
-    if codes.min() < 0:
-        at = int(np.argmin(codes))
-        raise ValueError(
-            f"Column {name!r} has the level '{column.iloc[at]}' in "
-            f"{checks.row_name(column.index, at)}, which the fit never saw. "
-            f"It knows {checks.listed(levels)}."
-        )
-    return [(codes == k).astype(np.float64) for k in range(first, len(levels))]

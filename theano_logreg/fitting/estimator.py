@@ -1,28 +1,46 @@
 """The scikit-learn estimator."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..checks import Array
+from .. import arguments
+from ..arguments import Array
 from ..costs import Loss, Penalty, cross_entropy, l2
-from .fit import Fit, fit
+from . import evidence, stored
+from .fit import Fit, fit, prepare
+from .labels import target_name
+from .notices import notices
 from .summary import Summary, summarise
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):
-    """Minimise mean loss + `lambda_` · penalty / m, by Newton's method on derivatives from `grad`.
+    """Minimise mean loss + λ · penalty / m, by Newton's method on derivatives from `grad`.
 
-    Columns need no scaling, and text or categorical columns of a DataFrame are dummy-coded.
-    `degree` adds the powers and products of the numeric columns. A fit that cannot converge
-    raises `ConvergenceError`.
+    Text and categorical columns of a DataFrame become dummies, and more than two classes are
+    fitted by softmax. After `fit` it has `coef_` (a column for each of `terms_`), `intercept_`,
+    `classes_`, `cost_`, and the names of any terms that are `separated_` or `redundant_`.
 
-    After `fit`: `coef_` (one entry for each of `terms_`), `intercept_`, `classes_`, `cost_`,
-    and the names of any terms that are `separated_` or `redundant_`.
+    Args:
+        lambda_: the strength λ of the penalty.
+        degree: the highest power or product of the numeric columns to add as terms.
+        loss: for two classes, a function of the scores z and labels y that gives each row's loss.
+        penalty: a function of the weights that gives one number.
+        fit_intercept: whether to add an intercept, which the penalty leaves alone.
+        standardise: whether the penalty sees the weights of standardised terms, so that λ means
+            the same in any units. Results are in your units either way.
+
+    >>> X, y = tl.load_exams()
+    >>> tl.LogisticRegression(lambda_=1).fit(X, y).predict([[45, 85], [40, 40]])
+    array([1, 0])
     """
 
     def __init__(
@@ -32,37 +50,35 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         loss: Loss = cross_entropy,
         penalty: Penalty = l2,
         fit_intercept: bool = True,
+        standardise: bool = False,
     ) -> None:
         self.lambda_ = lambda_
         self.degree = degree
         self.loss = loss
         self.penalty = penalty
         self.fit_intercept = fit_intercept
+        self.standardise = standardise
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to any two labels. A weight counts as that many repeats of its row."""
+    def settings(self) -> dict[str, Any]:
+        """`get_params`, without its look at the signature, which takes a fifth of a small fit."""
+        names = "lambda_", "degree", "loss", "penalty", "fit_intercept", "standardise"
+        return {name: getattr(self, name) for name in names}
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the rows of X to their labels y. A weight counts as that many repeats of its row."""
         for name in [name for name in vars(self) if name.endswith("_") and name != "lambda_"]:
             delattr(self, name)  # so that a failure cannot leave an earlier fit in place
-        self.fit_ = result = fit(
-            X,
-            y,
-            sample_weight,
-            lambda_=self.lambda_,
-            degree=self.degree,
-            loss=self.loss,
-            penalty=self.penalty,
-            fit_intercept=self.fit_intercept,
-        )
-        theta, columns = result.theta, result.design.columns
-        self.intercept_, self.coef_, self.classes_ = theta[:1], theta[None, 1:], result.classes
+        self.fit_ = result = fit(prepare(X, y, sample_weight, **self.settings()), target_name(y))
+        theta, columns = result.by_class(result.theta), result.design.columns
+        self.intercept_, self.coef_, self.classes_ = theta[:, 0], theta[:, 1:], result.classes
         self.cost_, self.n_iter_ = float(result.solution.cost), result.solution.iterations
         self.separated_, self.redundant_ = result.separated, result.redundant
         self.n_features_in_ = len(columns)
         if result.design.named and all(isinstance(name, str) for name in columns):
             self.feature_names_in_ = np.array(columns, dtype=object)
-        for notice in result.notices():
+        for notice in notices(result):
             warnings.warn(notice, stacklevel=2)
-        if np.asarray(y).ndim == 2:
+        if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
             text = "A column-vector y was passed when a 1d array was expected. It was flattened."
             warnings.warn(text, DataConversionWarning, stacklevel=2)
         return self
@@ -71,24 +87,29 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
     def terms_(self) -> list[str]:
         return self._fitted().design.terms
 
-    def decision_function(self, X: Any) -> Array:
-        """The log odds of the second class. Unless the loss has its own link, that is the score."""
-        result = self._fitted()
-        return result.log_odds(result.scores(X))
+    def decision_function(self, X: ArrayLike) -> Array:
+        """The log odds of the second class; or with more than two, a score for each."""
+        return self._fitted().log_odds(X)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """A column for each of `classes_`. A DataFrame's columns are matched by name."""
-        result = self._fitted()
-        return result.probabilities(result.scores(X))
+        return evidence.probabilities(self.decision_function(X))
 
-    def predict_log_proba(self, X: Any) -> Array:
-        return -np.logaddexp(0, np.outer(self.decision_function(X), [1, -1]))
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """The logs of `predict_proba`, which stay accurate where that rounds to 0."""
+        return evidence.log_probabilities(self.decision_function(X))
 
-    def predict(self, X: Any) -> Array:
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.view(np.uint8)]
+    def predict(self, X: ArrayLike) -> Array:
+        """Each row's likeliest class."""
+        return self._fitted().classes[evidence.predictions(self.decision_function(X))]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of rows whose class is predicted rightly."""
+        arguments.require_same_order(X, y, "y")
+        return super().score(X, y, sample_weight)
 
     def summary(self) -> Summary:
+        """Coefficients with their errors, and how well the fitted rows are predicted."""
         return summarise(self._fitted())
 
     def _fitted(self) -> Fit:
@@ -99,7 +120,16 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_")  # the usual test would take lambda_ for a fitted attribute
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self.loss is cross_entropy
+        tags.input_tags.sparse = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"fit_": stored.to_plain(self.fit_)} if hasattr(self, "fit_") else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(LogisticRegression()) | state)  # defaults for later parameters
+        if "fit_" in state:
+            self.fit_ = stored.from_plain(state["fit_"])

@@ -1,94 +1,80 @@
-"""The figures of a summary that take another pass over the rows."""
+"""How well some rows' scores predict their classes."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_expit, log_softmax, xlogy
 
-from ..backend.rows import Block, Rows
-from ..backend.tracing import loss_formula, penalty_formula
-from ..checks import Array
-from ..costs import cross_entropy
-from .linalg import EPS, gram
-from .newton import minimise
-from .objective import Objective
+from ..arguments import Array
 
-if TYPE_CHECKING:
-    from .fit import Fit
+
+class Scored(NamedTuple):
+    log_odds: Array  # of the second class; or with more than two, a column of scores for each
+    y: Array
+    w: Array | None
 
 
 @dataclass
 class Evidence:
     rows: int  # of positive weight
     weight: float  # their total
-    std_err: Array  # NaN where there is none
     deviance: float
     null_deviance: float
     accuracy: float
     baseline: float
-    auc: float
+    auc: float  # with more than two classes, the mean of each class's against the rest
+    confusion: Array | None = None  # the weight of each actual class, by predicted class
+
+    @property
+    def log_loss(self) -> float:
+        return self.deviance / (2 * self.weight)
 
 
-def gather(fit: "Fit", rows: Rows) -> Evidence:
-    loss, penalty, solution = loss_formula(fit.loss), penalty_formula(fit.penalty), fit.solution
-    cost = Objective(rows, solution.kept, loss, penalty, fit.lambda_)(solution.theta)[0]
+def log_probabilities(log_odds: Array) -> Array:
+    """A column for each class."""
+    if log_odds.ndim == 2:
+        return log_softmax(log_odds, axis=1)
+    return log_expit(np.array([-log_odds, log_odds])).T
 
-    def scored(block: Block) -> list[tuple[Array, Array, Array, Array]]:
-        noise = EPS * np.abs(block.A[:50]) @ np.abs(solution.theta)
-        return [(np.einsum("ij,j->i", block.A, solution.theta), block.y, block.w, noise)]
 
-    z, y, w, noise = map(np.concatenate, zip(*rows.sum(scored), strict=True))
-    if not abs(cost - solution.cost) < 1e-10 * (1 + abs(cost)) + noise.mean():
-        raise ValueError(
-            "X, the weights or the loss changed after the fit, and the summary needs them as they "
-            "were. Fit again, and call summary() before changing them."
-        )
-    odds, total, positives = fit.log_odds(z), w.sum(), w @ y
-    # The null model has one score for all rows: two weighted rows stand for them.
-    pair = Rows(
-        np.zeros((2, 0)),
-        np.arange(2, dtype="u1"),
-        np.array([total - positives, positives]),
-        np.zeros(0),
-    )
-    null = Objective(
-        pair, np.arange(1), loss if fit.likelihood else loss_formula(cross_entropy), penalty, 0.0
-    )
-    null_cost = minimise(null, np.zeros(1)).value if fit.intercept else null(np.zeros(1))[0]
+def probabilities(log_odds: Array) -> Array:
+    if log_odds.ndim == 2:
+        return np.exp(log_probabilities(log_odds))
+    with np.errstate(over="ignore"):  # three times as quick as by way of the logs
+        return 1 / (1 + np.exp(np.array([log_odds, -log_odds]).T))
+
+
+def predictions(log_odds: Array) -> Array:
+    """Each row's likeliest class, as a position."""
+    return log_odds.argmax(axis=1) if log_odds.ndim == 2 else (log_odds > 0).view(np.uint8)
+
+
+def evidence_from(scored: Scored, classes: int, null_odds: Array | None = None) -> Evidence:
+    """The null model gives every row the classes' shares, or else `null_odds`."""
+    from sklearn.metrics import roc_auc_score
+
+    z, y, w = scored
+    z, y, w = (z, y, np.ones(len(y))) if w is None else (z[w > 0], y[w > 0], w[w > 0])
+    cells = y.astype(np.intp) * classes + predictions(z)
+    confusion = np.bincount(cells, w, classes**2).reshape(classes, classes)
+    totals, total, log_p = confusion.sum(axis=1), w.sum(), log_probabilities(z)
+    shares = totals / total
+    if null_odds is not None:
+        shares = probabilities(null_odds)[0] if classes == 2 else np.full(classes, 1 / classes)
+    rankings = [(1, z)] if classes == 2 else enumerate(log_p.T)
+    areas = [
+        roc_auc_score(y == k, ranking, sample_weight=None if scored.w is None else w)
+        for k, ranking in rankings
+        if totals[k] and np.count_nonzero(totals) > 1
+    ]
     return Evidence(
         rows=len(y),
         weight=float(total),
-        std_err=np.full(rows.n, np.nan) if fit.lambda_ else _std_err(fit, rows),
-        deviance=float(2 * w @ null.loss.value_and_slope(z, y)[0]),
-        null_deviance=float(2 * total * null_cost),
-        accuracy=float(w @ ((odds > 0) == y) / total),
-        baseline=float(max(positives, total - positives) / total),
-        auc=_auc(odds, y, w),
+        deviance=float(-2 * w @ log_p[np.arange(len(y)), y]),
+        null_deviance=float(-2 * xlogy(totals, shares).sum()),
+        accuracy=float(confusion.trace() / total),
+        baseline=float(totals.max() / total),
+        auc=float(np.mean(areas)) if areas else np.nan,
+        confusion=confusion,
     )
-
-
-def _std_err(fit: "Fit", rows: Rows) -> Array:
-    """From the observed Hessian H for a likelihood; otherwise from the sandwich H⁻¹·V·H⁻¹."""
-    solution, std_err = fit.solution, np.full(rows.n, np.nan)
-    theta, kept = solution.limit, solution.limit_kept
-    if not len(kept):
-        return std_err
-    rows = rows if solution.overlap is None else rows.only(solution.overlap)
-    objective = Objective(rows, kept, loss_formula(fit.loss), penalty_formula(fit.penalty), 0.0)
-    T = objective.root(theta)[0] / np.sqrt(rows.total)
-    V = np.eye(len(kept))
-    if not fit.likelihood:
-        V = rows.sum(lambda b: gram(b.A @ T, b.w * objective.by_row(theta, b)[1] ** 2))
-    T = fit.uncentre(T)
-    std_err[kept] = np.sqrt(np.einsum("ij,ij->i", T if fit.likelihood else T @ V, T))[kept]
-    std_err[fit.infinite] = np.nan
-    return std_err
-
-
-def _auc(z: Array, y: Array, w: Array) -> float:
-    """The chance that a positive row outscores a negative one; a tie counts as half."""
-    order = np.argsort(z)
-    starts = np.flatnonzero(np.append(True, z[order][1:] != z[order][:-1]))
-    positive, negative = (np.add.reduceat((w * side)[order], starts) for side in (y, 1 - y))
-    beaten = np.cumsum(negative) - negative / 2
-    return float(positive @ beaten / (positive.sum() * negative.sum()))

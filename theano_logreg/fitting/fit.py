@@ -1,220 +1,209 @@
 """A fit from start to finish. The estimator and the command line are both thin covers on it."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import checks
-from ..backend.rows import Columns, Rows, centred
+from .. import arguments
+from ..arguments import Array, Table
+from ..backend.capture import loss_formula, penalty_formula
+from ..backend.formula import Formula
 from ..backend.threads import workers
-from ..backend.tracing import loss_formula, penalty_formula
-from ..checks import Array
 from ..costs import Loss, Penalty, cross_entropy, l2
+from ..features import require_few
+from ..solver.linalg import EPS, gram
+from ..solver.objective import Objective
+from ..solver.rows import Rows, scores_of
+from ..solver.sampling import scatter
+from ..solver.solve import Cost, Solution, solve
+from ..solver.traits import is_likelihood, require_smooth, to_log_odds
 from . import labels
-from .design import Design, as_table, learn
-from .evidence import Evidence, gather
-from .kinds import kind_of, require_smooth, to_log_odds
-from .linalg import EPS
-from .sampling import scatter
-from .solve import Solution, solve
+from .causes import Cause, causes_of_separation
+from .design import Design, learn
+from .evidence import Evidence, Scored, evidence_from
 
-
-class SeparationWarning(UserWarning):
-    """Some terms separate the classes, so their coefficients have no finite optimum."""
-
-
-class RedundancyWarning(UserWarning):
-    """Some terms were left out because they repeat others."""
+CENTRE_ROWS = 15  # the median of so few is already well inside the data
+THREADS_FROM = 20_000  # cells; on fewer, starting a thread takes longer than the work
+UNSHIFT_ROUNDING = 1e4 * EPS  # of a coefficient that many terms are multiplied out into
 
 
 @dataclass(repr=False, eq=False)
 class Fit:
+    """With more than two classes, every vector of coefficients has one class's after another's."""
+
     design: Design
     target: str
     classes: Array
-    loss: Loss
-    penalty: Penalty
+    loss: Formula
     lambda_: float
-    intercept: bool
-    likelihood: bool
+    standardise: bool
     centre: Array
     solution: Solution
-    # The rows wait here until a summary or a pickle needs figures that would slow a plain fit.
-    pending: Rows | None
-    gathered: Evidence | ValueError | None = field(default=None, init=False)
+    std_err: Array  # NaN where there is none
+    causes: list[Cause] = field(default_factory=list)  # of separation
+    # The rows' scores wait here until a summary or a pickle needs figures that are slow to make.
+    figures: Scored | Evidence | None = None
 
     @property
     def terms(self) -> list[str]:
         return ["Intercept", *self.design.terms]
 
-    def uncentre(self, theta: Array) -> Array:
-        """θ, or a matrix of them, in the user's units."""
-        return self.design.unshift(np.concatenate([theta[:1] - self.centre @ theta[1:], theta[1:]]))
+    def by_class(self, values: Array) -> Array:
+        """A row for each class that has coefficients, and a column for each term."""
+        return values.reshape(len(values) // (n := len(self.centre) + 1), n, *values.shape[1:])
+
+    def uncentre(self, theta: Array, size: bool = False) -> Array:
+        """θ, or a matrix of them, in the user's units. `size` takes every sign as positive."""
+        offset = np.abs(self.centre) if size else -self.centre
+        parts = (np.concatenate([t[:1] + offset @ t[1:], t[1:]]) for t in self.by_class(theta))
+        return np.concatenate([self.design.unshift(part, size) for part in parts])
 
     @property
     def theta(self) -> Array:
-        return self.uncentre(self.solution.theta)
+        """In the user's units. Penalised classes' intercepts sum to 0, as in scikit-learn."""
+        theta = self.uncentre(self.solution.theta)
+        if self.lambda_ and len(self.classes) > 2:
+            self.by_class(theta)[:, 0] -= self.by_class(theta)[:, 0].mean()
+        return theta
 
     @property
     def redundant(self) -> list[str]:
-        kept = self.solution.kept
-        if len(kept) == len(self.centre) + self.intercept:
-            return []
-        terms = self.terms
-        return [terms[j] for j in np.setdiff1d(np.arange(1, len(terms)), kept)]
+        terms, kept = self.terms, {*(self.solution.kept % (len(self.centre) + 1)).tolist(), 0}
+        return [term for j, term in enumerate(terms) if j not in kept] + self.design.constant
 
     @property
     def infinite(self) -> Array:
-        """Which terms the rows that overlap leave undecided."""
+        """Which coefficients the rows that overlap leave undecided."""
         free = self.solution.free
-        size = np.abs(free)
-        size[0] += np.abs(self.centre) @ size[1:]
-        rounding = 1e4 * EPS * self.design.unshift(size, size=True)
-        return np.count_nonzero(np.abs(self.uncentre(free)) > rounding, axis=1) > 0
+        rounding = UNSHIFT_ROUNDING * self.uncentre(np.abs(free), size=True)
+        return (np.abs(self.uncentre(free)) > rounding).any(axis=1)
 
     @property
     def separated(self) -> list[str]:
-        if self.solution.overlap is None:
+        if not self.solution.free.size:
             return []
-        return [term for term, infinite in zip(self.terms, self.infinite, strict=True) if infinite]
+        infinite = self.by_class(self.infinite).any(axis=0)
+        return [term for term, flag in zip(self.terms, infinite, strict=True) if flag]
 
-    def notices(self) -> list[Warning]:
-        found: list[Warning] = []
-        if redundant := self.redundant:
-            text = "Left out as constant, or as a combination of earlier terms"
-            found.append(RedundancyWarning(f"{text}: {checks.listed(redundant, 30)}."))
-        if separated := self.separated:
-            kind = "Quasi-complete" if self.solution.limit_kept.size else "Complete"
-            found.append(
-                SeparationWarning(
-                    f"{kind} separation: the cost keeps falling as the coefficients of "
-                    f"{checks.listed(separated, 30)} go to infinity. Predictions are those of "
-                    "the limit. For finite coefficients, use a penalty: λ > 0 (lambda_, --lambda)."
-                )
-            )
-        return found
-
-    def scores(self, X: Any) -> Array:
-        X = as_table(X)
-        terms, theta = self.design.apply(X), self.solution.theta
-        # Centring costs a pass, so it is kept for offsets whose rounding would show.
-        offset = np.abs(self.centre) @ np.abs(theta[1:]) > 1e3
+    def log_odds(self, X: Any) -> Array:
+        """Of the second class; or with more than two, a score for each."""
+        X = arguments.table(X)
+        terms, theta = self.design.apply(X), self.by_class(self.solution.theta)
         with np.errstate(all="ignore"):
-            if isinstance(terms, np.ndarray) and not offset:
-                z = terms @ theta[1:] + (theta[0] - self.centre @ theta[1:])
-            else:
-                z, size = np.empty(len(X)), 8192
-                for i in range(0, len(X), size):
-                    out = z[i : i + size]
-                    out[:] = centred(terms, slice(i, i + size), self.centre, len(out)) @ theta
-        if not (np.isfinite(z).all() and theta[1:].all()):  # BLAS may skip a coefficient of 0
+            z = scores_of(terms, self.centre, theta, len(X))
+        if not (np.isfinite(z).all() and theta[:, 1:].all()):  # BLAS may skip a coefficient of 0
             self.design.require_finite(terms, X)
-        return z
-
-    def log_odds(self, z: Array) -> Array:
-        return z if self.loss is cross_entropy else to_log_odds(loss_formula(self.loss), z)
-
-    def probabilities(self, z: Array) -> Array:
-        """A column for each class."""
-        p = np.empty((len(z), 2))
-        p[:, 0] = self.log_odds(z)
-        p[:, 1] = -p[:, 0]
-        with np.errstate(over="ignore"):
-            np.exp(p, out=p)
-        p += 1
-        return np.reciprocal(p, out=p)
+        return to_log_odds(self.loss, z)
 
     def evidence(self) -> Evidence:
-        if (rows := self.pending) is not None:
-            try:
-                with quietly(rows):
-                    self.gathered = gather(self, rows)
-            except ValueError as error:
-                self.gathered = ValueError(str(error))
-            self.pending = None
-        if isinstance(self.gathered, Evidence):
-            return self.gathered
-        raise ValueError(str(self.gathered))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the summary's figures, and never the user's rows."""
-        with contextlib.suppress(ValueError):
-            self.evidence()
-        return self.__dict__
+        if isinstance(self.figures, Scored):
+            baseline = None if self.design.intercept else to_log_odds(self.loss, np.zeros(1))
+            self.figures = evidence_from(self.figures, len(self.classes), baseline)
+        if self.figures is None:
+            raise ValueError("This fit was stored without a summary. Fit it again.")
+        return self.figures
 
 
-def fit(
+class Prepared(NamedTuple):
+    X: Table
+    design: Design
+    classes: Array
+    rows: Rows
+    cost: Cost
+
+
+def prepare(
     X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    *,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
     lambda_: float = 0.0,
     degree: int = 1,
     loss: Loss = cross_entropy,
     penalty: Penalty = l2,
     fit_intercept: bool = True,
-) -> Fit:
-    lambda_ = checks.number(lambda_, "lambda_")
-    formulas = loss_formula(loss), penalty_formula(penalty)
-    likelihood, X = kind_of(formulas[0]).likelihood, as_table(X)
-    design, classes, rows = prepare(X, y, sample_weight, degree, fit_intercept, lambda_ > 0)
+    standardise: bool = False,
+) -> Prepared:
+    """Check the estimator's arguments, and turn them into the solver's."""
+    lambda_, degree = arguments.number(lambda_, "lambda_"), arguments.whole(degree, "degree", 1)
+    for name, flag in ("fit_intercept", fit_intercept), ("standardise", standardise):
+        if not isinstance(flag, bool | np.bool_):
+            raise ValueError(f"{name} must be True or False; got {flag!r}.")
+    formulas, intercept = (loss_formula(loss), penalty_formula(penalty)), bool(fit_intercept)
+    X = arguments.table(X)
+    arguments.require_same_order(X, y, "y")
+    arguments.require_same_order(X, sample_weight, "sample_weight")
+    classes, coded = labels.encode(y, len(X))
+    w = labels.weights(sample_weight, coded, labels.target_name(y))
+    if w is not None and not w.all() and (len(classes) > 2 or hasattr(X, "columns")):
+        X, coded, w = X[w > 0], coded[w > 0], w[w > 0]  # a level or a class may go with its rows
+        present, coded = np.unique(coded, return_inverse=True)
+        classes, coded = classes[present], coded.astype(np.uint8)
+    if len(classes) > 2 and loss is not cross_entropy:
+        raise ValueError(
+            f"Only binary classification is supported with a loss of your own, but y has "
+            f"{len(classes)} classes. Use the default loss, which becomes softmax."
+        )
+    design = learn(X, degree, intercept, shift=intercept and not lambda_)
+    terms = design.apply(X)
+    few = scatter(len(X), CENTRE_ROWS) if w is None else np.flatnonzero(w)
+    rows = Rows(terms, coded, w, np.zeros(len(design.terms)))
+    if intercept:  # medians ignore outliers, and keep dummies exact
+        sample = rows.take(few[scatter(len(few), CENTRE_ROWS)]).A[:, 1:]
+        rows.centre = np.sort(sample, axis=0)[len(sample) // 2]
+    if len(classes) > 2:
+        require_few(len(classes) * rows.n, f"X, with a set of terms for {len(classes)} classes,")
     if lambda_:
         require_smooth(formulas[1], rows.n - 1)
+    cost = Cost(*formulas, lambda_, intercept, bool(standardise), len(classes))
+    return Prepared(X, design, classes, rows, cost)
+
+
+def fit(prepared: Prepared, target: str) -> Fit:
+    X, design, classes, rows, cost = prepared
+    with solving(prepared):
+        solution, overlap = solve(rows, cost)
+        unknown = np.full(len(solution.theta), np.nan)
+        settings = cost.loss, cost.lambda_, cost.standardise
+        result = Fit(design, target, classes, *settings, rows.centre, solution, unknown)
+        # All that needs X is done now, so that the caller is free to change it afterwards.
+        if not cost.lambda_ and len(overlap.kept):
+            result.std_err[overlap.kept] = _std_err(result, overlap)[overlap.kept]
+        z = scores_of(rows.X, rows.centre, result.by_class(solution.theta), len(rows))
+        result.figures = Scored(to_log_odds(cost.loss, z), rows.y, rows.w)
+    if solution.free.size:
+        result.std_err[result.infinite] = np.nan
+        result.causes = causes_of_separation(X, design, rows, classes)
+    return result
+
+
+@contextlib.contextmanager
+def solving(prepared: Prepared) -> Iterator[None]:
+    """Use threads, let trial steps overflow in silence, and explain a start that is not finite."""
+    X, design, _, rows, _ = prepared
+    threads = workers() if len(rows) * rows.n >= THREADS_FROM else contextlib.nullcontext()
     try:
-        with quietly(rows):
-            # In large data a NaN shows in the first gradient, which saves a pass to look for one.
-            masked = rows.w is not None and not rows.w.all()
-            if (rows.is_small or masked) and not _all_finite(rows.X):
-                raise FloatingPointError
-            solution = solve(rows, *formulas, lambda_, bool(fit_intercept))
+        with np.errstate(all="ignore"), threads:
+            # A NaN shows in the first gradient, which saves a pass to look for one.
+            if rows.w is not None and not rows.w.all():
+                design.require_finite(rows.X, X)
+            yield
     except FloatingPointError:
-        design.require_finite(rows.X, X if len(X) == len(rows) else X[np.ravel(sample_weight) > 0])
+        design.require_finite(rows.X, X)
         raise ValueError(
             "The cost or its gradient is not finite where the fit starts. Rescale any column with "
             "values beyond 1e150, and see that the loss and penalty have a slope at 0."
         ) from None
-    if rows.is_small:
-        rows = rows.copy()  # so that the caller's arrays are free to change before the summary
-    settings = loss, penalty, lambda_, bool(fit_intercept), likelihood
-    return Fit(design, labels.target_name(y), classes, *settings, rows.centre, solution, rows)
 
 
-def prepare(
-    X: Any, y: Any, sample_weight: Any, degree: int, intercept: bool, penalised: bool
-) -> tuple[Design, Array, Rows]:
-    """The design, the two classes and the rows, for a table from `as_table`."""
-    if not isinstance(intercept, bool | np.bool_):
-        raise ValueError(f"fit_intercept must be True or False; got {intercept!r}.")
-    classes, coded = labels.encode(y, len(X))
-    w = labels.weights(sample_weight, coded, labels.target_name(y))
-    settings = checks.whole(degree, "degree", least=1), intercept, intercept and not penalised
-    design = learn(X, *settings)
-    if design.levels and w is not None and not w.all():  # a level may go with its rows
-        X, coded, w = X[w > 0], coded[w > 0], w[w > 0]
-        design = learn(X, *settings)
-    terms = design.apply(X)
-    centre = _centre(terms, w, len(X))
-    return design, classes, Rows(terms, coded, w, centre if intercept else np.zeros(len(centre)))
-
-
-def _all_finite(terms: Columns) -> bool:
-    return all(np.isfinite(part.sum()) for part in (terms if isinstance(terms, list) else [terms]))
-
-
-def _centre(terms: Columns, w: Array | None, m: int) -> Array:
-    """The medians of a few rows. Unlike means they ignore outliers, and keep dummies exact."""
-    index = scatter(m, 15) if w is None else (live := np.flatnonzero(w))[scatter(len(live), 15)]
-    few = (
-        np.array([column[index] for column in terms]).T if isinstance(terms, list) else terms[index]
-    )
-    return np.sort(few, axis=0)[len(few) // 2]
-
-
-@contextlib.contextmanager
-def quietly(rows: Rows) -> Any:
-    """A trial step may overflow; the line search sees that for itself."""
-    tiny = len(rows) * rows.n < 20_000
-    with np.errstate(all="ignore"), contextlib.nullcontext() if tiny else workers():
-        yield
+def _std_err(fit: Fit, objective: Objective) -> Array:
+    """From the observed Hessian H for a likelihood; otherwise from the sandwich H⁻¹·V·H⁻¹."""
+    theta, rows = fit.solution.limit, objective.rows
+    root = objective.root(theta)[0] / np.sqrt(rows.total)
+    left = right = fit.uncentre(root)
+    if not is_likelihood(fit.loss):
+        left = left @ rows.sum(lambda b: gram(b.A @ root, b.w * objective.by_row(theta, b)[1] ** 2))
+    return np.sqrt(np.einsum("ij,ij->i", left, right))

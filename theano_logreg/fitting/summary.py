@@ -2,23 +2,31 @@
 
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
+from ..arguments import listed
+from ..solver.traits import class_weights, is_likelihood, is_logit
+from .evidence import Evidence
 from .fit import Fit
+from .notices import notices
 
-NORMAL_975 = 1.959963984540054
+WIDTH = 100  # characters
 
 
 @dataclass(repr=False, eq=False)
 class Summary:
-    """`table` has a row for each term. A figure that does not exist is NaN."""
+    """`table` has a row for each term, or each class and term. A figure that does not exist is NaN.
+
+    The figures are those of the fitted rows. `others` has those of any other rows, by label.
+    """
 
     target: str
-    positive: object
+    classes: list[object]
     rows: int
     table: pd.DataFrame
     cost: float
@@ -29,43 +37,68 @@ class Summary:
     accuracy: float
     baseline: float
     auc: float
+    log_loss: float
+    confusion: pd.DataFrame | None
     separated: list[str]
     redundant: list[str]
     notes: list[str]
+    title: str
+    others: dict[str, Evidence] = field(default_factory=dict)
 
-    def _title(self) -> str:
-        return f"Probability that {self.target} = {self.positive}, from {self.rows:,} rows"
+    @property
+    def positive(self) -> object:
+        """The class whose probability is modelled, if there are two."""
+        return self.classes[1] if len(self.classes) == 2 else None
 
     def _figures(self) -> list[str]:
         criteria = "" if math.isnan(self.aic) else f", AIC {self.aic:.2f}, BIC {self.bic:.2f}"
+        judged: dict[str, Evidence | Summary] = {**self.others, "Fitted rows": self}
         return [
+            *(
+                f"{label}: Accuracy {_percent(of.accuracy)} (majority baseline "
+                f"{_percent(of.baseline)}), log loss {of.log_loss:.4f}, AUC {of.auc:.3f}"
+                for label, of in judged.items()
+            ),
             f"Cost {self.cost:.6f}",
-            f"Accuracy {_percent(self.accuracy)} (majority baseline {_percent(self.baseline)}), "
-            f"AUC {self.auc:.3f}",
             f"Deviance {self.deviance:.2f}, null deviance {self.null_deviance:.2f}{criteria}",
         ]
 
     def _shown(self) -> pd.DataFrame:
         used = self.table.notna().any() | (self.table.columns == "coef")
-        table = self.table.loc[:, used].rename_axis(None)
+        table = self.table.loc[:, used]
         shown = table.map(_figure).astype(object)
         if "p" in table:
             shown["p"] = table["p"].map(lambda p: "" if math.isnan(p) else f"{p:.3g}")
-        shown.loc[table.index.isin(self.redundant) & table["coef"].isna(), "coef"] = "left out"
-        return shown
+        if "odds_ratio" in table:
+            shown["odds_ratio"] = table["coef"].map(_odds_ratio)
+        shown.loc[table["coef"].isna(), "coef"] = "left out"
+        return shown.rename_axis([None] * table.index.nlevels)
+
+    def _counts(self) -> list[pd.DataFrame]:
+        if self.confusion is None:
+            return []
+        counts = self.confusion.map(lambda weight: f"{weight:,.10g}").rename_axis(None)
+        return [
+            counts.rename_axis(columns="Fitted rows, predicted as").rename("actually {}".format)
+        ]
 
     def __repr__(self) -> str:
-        notes = [textwrap.fill(note, 100, break_on_hyphens=False) for note in self.notes]
-        parts = [self._title(), self._shown().to_string(), "\n".join(self._figures()), *notes]
-        return "\n\n".join(parts)
+        parts = [self.title, self._shown().to_string(), "\n".join(self._figures())]
+        parts += [counts.to_string() for counts in self._counts()]
+        return "\n\n".join([*parts, *map(_wrapped, self.notes)])
 
     def _repr_html_(self) -> str:
         figures = "<br>".join(map(escape, self._figures()))
+        counts = "".join(counts.to_html(border=0) for counts in self._counts())
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
         return (  # the classes keep MathJax away from a $ in the user's names
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self._title())}</b></p>'
-            f"{self._shown().to_html(border=0)}<p>{figures}</p>{notes}</div>"
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
+            f"{self._shown().to_html(border=0)}<p>{figures}</p>{counts}{notes}</div>"
         )
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False)
 
 
 def _percent(share: float) -> str:
@@ -79,55 +112,90 @@ def _figure(value: float) -> str:
     return f"{value:.3f}" if 0.1 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
-def summarise(fit: Fit) -> Summary:
-    evidence, solution = fit.evidence(), fit.solution
-    coef = np.full(len(solution.theta), np.nan)
-    coef[solution.kept] = fit.uncentre(solution.limit)[solution.kept]
+@np.errstate(over="ignore")
+def _odds_ratio(coef: float) -> str:
+    """Near 1, what matters is the distance from 1: per dollar, 1.00002 may be a large effect."""
+    if not 0 < abs(coef) < 0.01:
+        return _figure(np.exp(coef))
+    if abs(coef) < 1e-7:
+        return f"1 {'+' if coef > 0 else '-'} {abs(coef):.2g}"
+    return f"{math.exp(coef):.{1 - math.floor(math.log10(abs(coef)))}f}"
+
+
+@np.errstate(all="ignore")
+def _table(fit: Fit) -> pd.DataFrame:
+    solution, many = fit.solution, len(fit.classes) > 2
+    coef = np.where(solution.free.size, fit.uncentre(solution.limit), fit.theta)
     outward = fit.uncentre(solution.theta - solution.limit)
     coef[fit.infinite] = np.copysign(np.inf, outward)[fit.infinite]
-    std_err = evidence.std_err
-    probe = np.array([-2.0, 0.5, 3.0])
-    logit = np.allclose(fit.log_odds(probe), probe)
-    with np.errstate(all="ignore"):
-        z = coef / std_err
-        columns = {
-            "coef": coef,
-            "std_err": std_err,
-            "z": z,
-            "p": [math.erfc(abs(value) / math.sqrt(2)) for value in z],
-            "ci_low": coef - NORMAL_975 * std_err,
-            "ci_high": coef + NORMAL_975 * std_err,
-            "odds_ratio": np.exp(coef) if logit else np.nan,
-        }
-    table = pd.DataFrame(columns, pd.Index(fit.terms, name="term")).iloc[1 - fit.intercept :]
+    left_out = ~np.isin(np.arange(len(fit.terms)), solution.kept % len(fit.terms))
+    fit.by_class(coef)[:, left_out] = np.nan
+    z, reach = coef / fit.std_err, ndtri(0.975) * fit.std_err
+    has_odds = is_logit(fit.loss) and not (many and fit.lambda_)
+    columns = {
+        "coef": coef,
+        "std_err": fit.std_err,
+        "z": z,
+        "p": 2 * ndtr(-np.abs(z)),
+        "ci_low": coef - reach,
+        "ci_high": coef + reach,
+        "odds_ratio": np.exp(coef) if has_odds else np.nan,
+    }
+    shown = np.ones(len(coef), bool)
+    fit.by_class(shown)[:, 0] = fit.design.intercept
+    if not many:
+        return pd.DataFrame(columns, pd.Index(fit.terms, name="term"))[shown]
+    fit.by_class(shown)[0] &= fit.lambda_ > 0
+    index = pd.MultiIndex.from_product([fit.classes, fit.terms], names=["class", "term"])
+    return pd.DataFrame(columns, index)[shown]
 
-    notes = [str(notice) for notice in fit.notices()]
+
+def _notes(fit: Fit, for_command: bool) -> list[str]:
+    notes, evidence = [str(notice) for notice in notices(fit, for_command)], fit.evidence()
+    if fit.design.empty:
+        notes.append(f"These levels have no rows, so they get 0: {listed(fit.design.empty)}.")
     if fit.lambda_:
+        terms = ", on standardised terms" if fit.standardise else ""
         notes.append(
-            f"The fit is penalised (λ = {fit.lambda_:g}). That pulls coefficients toward 0, so "
-            "standard errors, p-values, AIC and BIC would mislead, and are not shown."
+            f"The fit is penalised (λ = {fit.lambda_:g}{terms}). That pulls coefficients toward 0, "
+            "so standard errors, p-values, AIC and BIC would mislead, and are not shown."
         )
-    if not fit.likelihood:
+    if not is_likelihood(fit.loss):
         errors = "" if fit.lambda_ else ", and standard errors are sandwich (robust) estimates"
+        link = "the sigmoid of the score" if is_logit(fit.loss) else "the link inside it"
+        kind = "a reweighted" if class_weights(fit.loss) else "not a"
         notes.append(
-            "The loss is not a negative log-likelihood, so probabilities and deviances come from "
-            f"the sigmoid of the score{errors}."
+            f"The loss is {kind} negative log-likelihood, so probabilities and deviances come "
+            f"from {link}{errors}."
         )
-    elif not logit:
+    elif not is_logit(fit.loss):
         errors = "" if fit.lambda_ else ", and standard errors come from the observed Hessian"
         notes.append(
             f"The loss is a negative log-likelihood, so probabilities are exp(−loss){errors}. "
             "Its scores are not log odds, so there are no odds ratios."
         )
     if evidence.weight != evidence.rows:
-        notes.append(f"Weights count as repeats of a row. They sum to {evidence.weight:,.6g}.")
-    k = len(solution.kept) if fit.likelihood and not fit.lambda_ else math.nan
+        notes.append(f"Weights count as repeats of a row. They sum to {evidence.weight:,.10g}.")
+    return notes
+
+
+def summarise(fit: Fit, for_command: bool = False) -> Summary:
+    evidence, classes = fit.evidence(), fit.classes.tolist()
+    title = f"Probability that {fit.target} = {classes[1]}"
+    if len(classes) > 2:
+        against = "" if fit.lambda_ else f", each against {classes[0]}"
+        title = f"Softmax over the {len(classes)} classes of {fit.target}{against}"
+    k = len(fit.solution.kept) if is_likelihood(fit.loss) and not fit.lambda_ else math.nan
+    confusion = None
+    if evidence.confusion is not None:
+        sides = (pd.Index(classes, name=name) for name in ("actual", "predicted"))
+        confusion = pd.DataFrame(evidence.confusion, *sides)
     return Summary(
         target=fit.target,
-        positive=fit.classes.tolist()[1],
+        classes=classes,
         rows=evidence.rows,
-        table=table,
-        cost=float(solution.cost),
+        table=_table(fit),
+        cost=float(fit.solution.cost),
         deviance=evidence.deviance,
         null_deviance=evidence.null_deviance,
         aic=evidence.deviance + 2 * k,
@@ -135,7 +203,10 @@ def summarise(fit: Fit) -> Summary:
         accuracy=evidence.accuracy,
         baseline=evidence.baseline,
         auc=evidence.auc,
+        log_loss=evidence.log_loss,
+        confusion=confusion,
         separated=fit.separated,
         redundant=fit.redundant,
-        notes=notes,
+        notes=_notes(fit, for_command),
+        title=f"{title}, from {evidence.rows:,} rows",
     )

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import Array
+
 # "None" is not among them: it is often a true level, as in "Treatment: None".
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL"]
 
@@ -56,14 +58,6 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return marks
 
 
-def mostly_numbers(of_numbers: Any, of_words: Any, words: Any) -> bool:
-    """From the counts of a column's values: are its words strays, rather than levels?"""
-    few = len(words) < 4 and (
-        len(of_numbers) > 10 or not re.search(r"\w", "".join(map(str, words)))
-    )
-    return bool(of_numbers.sum() >= of_words.sum() or (len(of_numbers) > 1 and few))
-
-
 def refuse_dot_thousands(text: pd.DataFrame) -> None:
     """Between semicolons, 1.200 beside 950 may well be twelve hundred."""
     for name, column in text.items():
@@ -73,7 +67,7 @@ def refuse_dot_thousands(text: pd.DataFrame) -> None:
             raise _ambiguous(name, column[dotted.idxmax()], dotted.idxmax())
 
 
-def _ambiguous(name: Any, cell: str, line: int) -> ValueError:
+def _ambiguous(name: object, cell: str, line: int) -> ValueError:
     readings = " or ".join(f"{number(cell.strip(), mark):g}" for mark in ".,")
     return ValueError(
         f"Column {name!r} has {cell!r} on line {line}, which could mean {readings}. "
@@ -82,29 +76,26 @@ def _ambiguous(name: Any, cell: str, line: int) -> ValueError:
 
 
 def interpret(column: pd.Series, missing: list[str], decimal: str | None) -> pd.Series:
-    """Make numbers of a text column that is mostly numbers; otherwise unify its spellings.
+    """Make numbers of a text column that has nothing else; otherwise unify its spellings.
 
-    `decimal` is the mark that the rest of the file suggests. A stray word is left in place.
+    `decimal` is the mark that the rest of the file suggests.
     """
     codes, seen = pd.factorize(column)
     cells = [str(cell).strip() for cell in seen]
-    counts = np.bincount(codes[codes >= 0], minlength=len(cells))
     given = np.array([cell not in missing for cell in cells], bool)
-    numeric = np.array([is_number(cell) for cell in cells], bool) & given
     values: list[Any]
-    words = list(itertools.compress(cells, given & ~numeric))
-    if mostly_numbers(counts[numeric], counts[given & ~numeric], words):
+    if all(map(is_number, itertools.compress(cells, given))):
         values = _numbers(cells, column, codes, decimal)
         given &= ~pd.Index(values, dtype=object).isin({number(mark, ".") for mark in missing})
     elif {cell.lower() for cell in itertools.compress(cells, given)} <= {"true", "false"}:
         values = [cell.lower() == "true" for cell in cells]
     else:
-        values = _one_spelling(cells, counts)
+        values = _one_spelling(cells, np.bincount(codes[codes >= 0], minlength=len(cells)))
     table = np.append(np.where(given, np.array(values, object), np.nan), np.nan)
     return pd.Series(table[codes], column.index, name=column.name).infer_objects()
 
 
-def _numbers(cells: list[str], column: pd.Series, codes: Any, decimal: str | None) -> list[Any]:
+def _numbers(cells: list[str], column: pd.Series, codes: Array, decimal: str | None) -> list[Any]:
     marks = decimal_marks(cells)
     # Unless this column or the file settles it, a cell must mean the same either way.
     readings = (
@@ -119,12 +110,12 @@ def _numbers(cells: list[str], column: pd.Series, codes: Any, decimal: str | Non
     return values
 
 
-def fold(word: Any) -> str:
-    """Words that differ only in case or spacing are one word, except genotypes such as Aa."""
-    text = unicodedata.normalize("NFC", " ".join(str(word).split()))
+def fold(word: object) -> str:
+    """Words that differ only in case, spacing or width are one word, except genotypes such as Aa."""
+    text = unicodedata.normalize("NFKC", " ".join(str(word).split()))
     return text if len(text) == 2 and text[0].lower() == text[1].lower() else text.casefold()
 
 
-def _one_spelling(cells: list[str], counts: Any) -> list[str]:
+def _one_spelling(cells: list[str], counts: Array) -> list[str]:
     commonest = {fold(cells[i]): cells[i] for i in np.argsort(-counts, kind="stable")[::-1]}
     return [commonest[fold(cell)] for cell in cells]

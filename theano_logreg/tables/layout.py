@@ -1,6 +1,7 @@
 """Work out a file's delimiter, title lines and header from its first lines."""
 
 import collections
+import contextlib
 import csv
 import itertools
 import re
@@ -16,23 +17,30 @@ Record = tuple[int, list[str]]  # the number of a row's last line, and its cells
 
 class Layout(NamedTuple):
     delimiter: str
+    quote: str
     marks: set[str]  # the decimal marks that these lines prove
     skip: int  # the lines above the first row of data
     header: list[str] | None
     width: int
 
 
-def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+def records(lines: Iterable[str], delimiter: str, quote: str) -> Iterator[Record]:
     if delimiter == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
     for row in reader:
         yield reader.line_num, [cell.strip() for cell in row]
 
 
 def find_layout(lines: list[str], missing: list[str], names: Sequence[str] = ()) -> Layout:
     """`names` are columns that the file is expected to have. A row with them all is the header."""
-    tables = {d: [row for row in records(lines, d) if any(row[1])] for d in DELIMITERS}
+    tables, text = {}, "".join(lines)
+    quotes = {d: _quote(text, d) for d in DELIMITERS}
+    for d in DELIMITERS:
+        with contextlib.suppress(csv.Error):  # the wrong delimiter makes one vast cell of a line
+            tables[d] = [row for row in records(lines, d, quotes[d]) if any(row[1])]
+    if not tables:
+        raise ValueError("A cell has over 131,072 characters. Is a quote left open?")
     if not all(tables.values()):
         raise ValueError("The file is empty.")
     named = [(d, row) for d, rows in tables.items() for row in rows[:30] if {*names} <= {*row[1]}]
@@ -43,14 +51,21 @@ def find_layout(lines: list[str], missing: list[str], names: Sequence[str] = ())
     else:
         delimiter = max(tables, key=lambda d: _merit(tables[d], d))
         if not _merit(tables[delimiter], delimiter)[0]:
-            delimiter = "\t"  # one column
+            delimiter = next(iter(tables))  # one column
         top = _Top(tables[delimiter], missing, lines[-1].startswith('"'))
         skip, header = top.header()  # type: ignore[assignment]
     body = [row for row in top.rows if row[0] > skip]
     if header and body and re.fullmatch(r"[-=:+]{3,}", "".join(body[0][1])) and len(header) > 1:
         skip = body[0][0]  # the header is underlined
     marks = decimal_marks(cell for _, cells in body for cell in cells)
-    return Layout(delimiter, marks, skip, header, len(header) if header else top.width)
+    return Layout(delimiter, quotes[delimiter], marks, skip, header, len(header or ()) or top.width)
+
+
+def _quote(text: str, delimiter: str) -> str:
+    """The single quote, if it is wrapped around whole cells and the double one is not."""
+    edge = re.escape(delimiter) + "\n"
+    wraps = {q: re.search(rf"(?<![^{edge}]) *{q}[^{q}\n]*{q} *(?![^{edge}])", text) for q in "'\""}
+    return "'" if wraps["'"] and not wraps['"'] else '"'
 
 
 def _width(rows: list[Record]) -> int:
@@ -141,12 +156,11 @@ class _Top:
         counting = counting and (len(numbers) > 1 or cells[0] == "0") and first < 2
         if self._words(cells):
             return counting or all(1900 <= int(cell) < 2100 for cell in numbers)
-        # 0, 1, 2 could be data, unless the columns below hold fractions or two other labels.
+        # 0, 1, 2 could be data, unless the columns below hold fractions or other labels.
         below = [(cell, c) for cell, c in zip(cells, self.columns, strict=True) if cell in numbers]
-        unlike = any(
-            re.search("[.,]", "".join(c)) or len({*c}) == 2 < len({*c, cell}) for cell, c in below
-        )
-        return counting and first == 0 and len(numbers) > 1 and (unlike or not cells[0])
+        fractions = first == 0 and any(re.search("[.,]", "".join(c)) for _, c in below)
+        no_label = any(1 < len({*c}) <= len(c) * 2 / 3 and cell not in c for cell, c in below[-1:])
+        return counting and len(numbers) > 1 and (fractions or no_label or not cells[0])
 
     def _is_data(self, cells: list[str], after_names: bool) -> bool:
         numbers = sum(map(is_number, cells))
@@ -173,6 +187,7 @@ class _Top:
             return False
         if any(self.numeric) and not self._words(cells) and not any(map(is_number, cells)):
             return False
-        names = list(itertools.compress(cells, self.columns))
+        most = max(map(len, self.columns), default=0)  # a column of a few spilt cells has no name
+        names = [cell for cell, c in zip(cells, self.columns, strict=False) if 2 * len(c) > most]
         filled = sum(bool(re.match(r"(?![(\[]).*\w", name)) for name in names)
         return filled >= max(len(names) - (not cells[0] or len(names) > 2), 1)

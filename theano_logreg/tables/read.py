@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..checks import listed
+from ..arguments import Refusal, listed
 from .cells import MISSING, interpret, is_number, refuse_dot_thousands
 from .layout import SPACES, find_layout, records
 
@@ -22,12 +22,21 @@ _TOTAL = re.compile(r"\"?((grand )?totals?|sum):?\"?\s*[,;|\t ]", re.IGNORECASE)
 
 
 def read_table(
-    path: str | os.PathLike[str], *, encoding: str = "utf-8", na: Any = None
+    path: str | os.PathLike[str], *, encoding: str = "utf-8", na: str | Sequence[str] | None = None
 ) -> pd.DataFrame:
     """Read a table separated by commas, semicolons, tabs or spaces.
 
     A title, empty rows, a footer and an unnamed index column are left out. Without a header, the
-    columns are x1, x2, …, y. `na` is one or more marks of a missing value, beside blanks and NA.
+    columns are x1, x2, …, y.
+
+    Args:
+        path: a text file.
+        encoding: the file's, such as "cp1252".
+        na: one or more marks of a missing value, beside blanks and NA.
+
+    >>> _ = Path("doses.csv").write_text("dose;cured\\n0,5;no\\n?;yes\\n1,5;yes\\n")
+    >>> tl.read_table("doses.csv", na="?")["dose"].tolist()
+    [0.5, nan, 1.5]
     """
     return File(path, encoding, na).table().reset_index(drop=True)
 
@@ -41,9 +50,9 @@ class File:
 
     def __init__(
         self,
-        path: Any,
+        path: str | os.PathLike[str],
         encoding: str,
-        na: Any,
+        na: str | Sequence[str] | None,
         names: Sequence[str] = (),
         decimal: str | None = None,
     ) -> None:
@@ -57,11 +66,13 @@ class File:
             head = [line[0] for line in itertools.islice(re.finditer(r".*\n|.+", text), 100)]
             self.layout = layout = find_layout(head, self.missing, names)
         except (UnicodeError, LookupError) as error:
-            raise ValueError(
+            raise Refusal(
                 f"{path} is not {encoding} text ({error}). Save a spreadsheet as CSV, or give the "
-                "file's encoding, such as cp1252 or utf-16, with --encoding (encoding= in Python)."
+                "file's encoding, such as cp1252 or utf-16,",
+                "with encoding=.",
+                "with --encoding.",
             ) from None
-        except (ValueError, csv.Error) as error:
+        except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         self.content = self._without_footer(text, head[layout.skip :]).encode()
 
@@ -102,7 +113,8 @@ class File:
             table = self._parse(na_values=self.missing, decimal=self.decimal or ".")
         table.index = pd.RangeIndex(len(table), name="line") + layout.skip + 1
         last, spare = table.iloc[:, -2], table.iloc[:, -1]
-        if len(self.content) < _SMALL or last.isna().any() or spare.notna().any():
+        uneven = len(table) + layout.skip <= self.content.count(b"\n")
+        if len(self.content) < _SMALL or uneven or last.isna().any() or spare.notna().any():
             table = self._check_rows(table)
         if table.empty:
             raise ValueError("The file has a header but no rows.")
@@ -125,6 +137,7 @@ class File:
                 self._body(),
                 sep=r"\s+" if delimiter == SPACES else delimiter,
                 names=range(self.layout.width + 1),  # one spare, for a delimiter at a line's end
+                quotechar=self.layout.quote,
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
@@ -138,10 +151,16 @@ class File:
 
     def _rows(self) -> list[tuple[int, int, bool]]:
         """Each row's line, its number of cells and whether any is filled. Refuses ragged rows."""
-        delimiter, _, skip, _, width = self.layout
-        found = []
+        delimiter, quote, _, skip, _, width = self.layout
+        found, lines, start = [], list(map(bytes.decode, self._body())), 0
         try:
-            for line, cells in records(map(bytes.decode, self._body()), delimiter):
+            for line, cells in records(lines, delimiter, quote):
+                if line > start + 1 and _are_rows(lines[start:line], cells, delimiter):
+                    raise ValueError(
+                        f"A quote opens on line {start + skip + 1} and closes on line "
+                        f"{line + skip}, which makes one cell of whole rows. Remove those quotes."
+                    )
+                start = line
                 # Between spaces a blank leaves no trace, so there is no telling which cell it was.
                 short = delimiter == SPACES and any(cells) and len(cells) < width
                 if short or any(cells[width:]) or len(cells) > width + 1:
@@ -177,6 +196,16 @@ class File:
         if not columns.is_unique:
             raise ValueError(f"The header repeats {listed(columns[columns.duplicated()])}.")
         return table[list(names)].set_axis(columns, axis=1)
+
+
+def _are_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Whether, but for the quotes, each of these lines would be a row like the one that they make."""
+    split = (line.split(None if delimiter == SPACES else delimiter) for line in lines)
+    kinds = [[is_number(cell.strip()) for cell in row] for row in split if len(row) > 1]
+    alike = [
+        row for row in kinds if len(row) == len(cells) and any(row) >= any(map(is_number, cells))
+    ]
+    return len(alike) > max(1, len(lines) / 2)
 
 
 def _is_whole(column: pd.Series) -> bool:

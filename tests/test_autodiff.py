@@ -1,0 +1,321 @@
+"""The tracer, and the checkers of backward passes, adjoints and engines."""
+
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from scipy.special import expit
+
+import theano_logreg as tl
+from theano_logreg.autodiff import rules
+from theano_logreg.autodiff.canvas import Box, Text
+
+x1, x2 = pt.dscalars("x1", "x2")
+
+
+def named(**nodes):
+    for name, node in nodes.items():
+        node.name = name
+    return node
+
+
+def test_baydins_tables():
+    f = named(f=pt.log(x1) + x1 * x2 - pt.sin(x2))
+    reverse = tl.step_through(f, {x1: 2, x2: 5})
+    found = [reverse.values["f"], reverse.derivatives["x1"], reverse.derivatives["x2"]]
+    assert_allclose(found, [11.652, 5.5, 1.716], atol=5e-4)
+    forward = tl.step_through(f, {x1: 2, x2: 5}, mode="forward", direction={x1: 1})
+    assert_allclose(list(forward.derivatives.values()), [1, 0.5, 0, 5, 5.5, 0, 5.5])
+    assert all(s.value is not None and s.derivative is not None for s in forward.steps)
+
+
+def test_the_sigmoid_neuron_of_cs231n_with_shared_weights():
+    w, x = pytensor.shared(np.array([2.0, -3, -3]), "w"), pt.dvector("x")
+    trace = tl.step_through(1 / (1 + pt.exp(-(w[:2] @ x + w[2]))), {x: [-1, -2]})
+    assert_allclose(trace.derivatives["w"], [-0.20, -0.39, 0.20], atol=5e-3)
+    assert_allclose(trace.derivatives["x"], [0.39, -0.59], atol=5e-3)
+
+
+RNG = np.random.default_rng(0)
+X, Y, V, W = pt.dmatrices("X", "Y", "V", "W")
+b = pt.dvector("b")
+H = pt.tanh(U := X @ V + b)
+E = pt.exp(Z := H @ W)
+P = E / (S := E.sum(axis=1, keepdims=True))
+COST = named(U=U, H=H, Z=Z, E=E, S=S, P=P, cost=-pt.sum(Y * pt.log(P)) / X.shape[0])
+INPUTS = {X: RNG.normal(size=(6, 3)), Y: np.eye(4)[RNG.integers(4, size=6)], b: np.zeros(4)}
+INPUTS |= {V: RNG.normal(size=(3, 4)), W: RNG.normal(size=(4, 4))}
+RIGHT = """
+def backward(X, Y, V, b, W):
+    U = X @ V + b
+    H = np.tanh(U)
+    E = np.exp(H @ W)
+    P = E / E.sum(axis=1, keepdims=True)
+    dZ = (P - Y) / len(X)
+    dH = dZ @ W.T
+    dU = dH * (1 - H**2)
+    return X.T @ dU, dU.sum(axis=0), H.T @ dZ
+"""
+
+
+def check(old="", new="", inputs=INPUTS):
+    assert old in RIGHT
+    exec(RIGHT.replace(old, new), names := {"np": np})
+    return tl.check_backward(names["backward"], COST, inputs, [V, b, W])
+
+
+def test_a_network_is_traced_with_its_rules_in_words():
+    trace = tl.step_through(COST, INPUTS, wrt=[V, b, W])
+    true = pytensor.function(list(INPUTS), pytensor.grad(COST, [V, S]), mode="FAST_COMPILE")
+    for name, gradient in zip("VS", true(*INPUTS.values()), strict=True):
+        assert_allclose(trace.derivatives[name], gradient)
+    for rule in (
+        "adj(H) × (1 − H²)",
+        "Hᵀ @ adj(Z)",
+        "adj(U), summed over the rows",
+        "E is used twice",
+    ):
+        assert rule in repr(trace)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [x1 - x2, x1 / x2, x1**x2, x1**3, x1**-2, x1 * x2 * 3, pt.maximum(x1, x2), pt.minimum(x1, x2)]
+    + [
+        getattr(pt, name)(x1)
+        for name in [
+            "neg",
+            "reciprocal",
+            "sqr",
+            "sqrt",
+            "exp",
+            "log",
+            "log1p",
+            "sigmoid",
+            "softplus",
+            "tanh",
+            "sin",
+            "cos",
+            "abs",
+        ]
+    ],
+)
+def test_each_slope_in_words_has_pytensors_value(f):
+    trace = tl.step_through(named(f=f), {x1: 0.7, x2: 1.9})
+    words = {"σ": expit, "sign": np.sign, **vars(math), **trace.values}
+    for edge in trace.circuit.edges:
+        text = rules.slope(edge, trace.circuit.names)
+        for sign, code in {"×": "*", "−": "-", "²": "**2", "^": "**", "≥": ">=", "≤": "<="}.items():
+            text = text.replace(sign, code)
+        assert_allclose(float(eval(text, words)), edge.back(trace.circuit.values(), np.ones(())))
+
+
+def test_a_model_is_traced_as_written():
+    def textbook(z, y):
+        return -y * pt.log(pt.sigmoid(z)) - (1 - y) * pt.log(1 - pt.sigmoid(z))
+
+    text = repr(tl.step_through(tl.Model(textbook), [0.5, 1], np.eye(2), [0, 1]))
+    assert "log(" in text and "softplus" not in text and "lambda" not in text
+
+
+def test_nothing_moves_between_steps_and_each_fits_a_small_screen(tmp_path):
+    trace = tl.step_through(COST, INPUTS, wrt=[V, b, W])
+    pictures = [trace.picture(k + 1) for k in range(len(trace.steps))]
+    places = [{s[:4] for s in p.shapes if isinstance(s, Box)} for p in pictures]
+    assert all(p == places[0] for p in places) and len({(p.width, p.height) for p in pictures}) == 1
+    assert pictures[0].width < 1100 and pictures[0].height < 600
+    adjoints = [
+        sum(s.text.startswith("adj ") for s in p.shapes if isinstance(s, Text)) for p in pictures
+    ]
+    assert adjoints[0] == 0 and adjoints[-1] == len(trace.derivatives)
+    for name in "step.png", "step.svg":
+        trace.save(tmp_path / name, step=3)
+    assert Image.open(tmp_path / "step.png").format == "PNG"
+    assert "Step 3 of" in (tmp_path / "step.svg").read_text("utf-8")
+
+
+def test_a_users_name_stays_text_on_the_page():
+    x = pt.dscalar("</script><b>")
+    assert "<b>" not in tl.step_through(x * x, {x: 1})._repr_html_()
+
+
+def chain(length):
+    v = x1
+    for _ in range(length // 2):
+        v = pt.sin(v) + x1
+    return v
+
+
+@pytest.mark.parametrize(
+    "expression, message",
+    [
+        (lambda: chain(70), "limit is 60"),
+        (
+            lambda: pytensor.scan(pt.sin, outputs_info=x1, n_steps=3, return_updates=False)[-1],
+            "scan",
+        ),
+        (lambda: pt.stack([x1, x1]), "scalar"),
+        (lambda: x1 * x2, "no value for x2"),
+    ],
+)
+def test_what_cannot_be_traced_is_said(expression, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        tl.step_through(expression(), {x1: 1})
+
+
+def test_large_graphs_and_threads(tmp_path):
+    assert tl.draw_graph(chain(1000)).svg.count("<rect") == 1002
+    with pytest.raises(ValueError, match="limit is 2,000"):
+        tl.draw_graph(chain(2100))
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: tl.draw_graph(COST).svg, range(16)))) == 1
+    tl.draw_graph(COST).save(tmp_path / "g.png")
+    assert Image.open(tmp_path / "g.png").format == "PNG"
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("", ""),
+        (
+            "return X.T @ dU, dU.sum(axis=0), H.T @ dZ",
+            "return dict(dW=H.T @ dZ, b=dU.sum(0), dV=X.T @ dU)",
+        ),
+        ("return X.T", "return 1.5, X.T"),
+        ("sum(axis=0)", "sum(axis=0, keepdims=True).astype('float32')"),
+        ("1 - H**2", "1 / np.cosh(U) ** 2"),
+    ],
+)
+def test_right_backward_passes_pass(old, new):
+    assert check(old, new).ok
+
+
+@pytest.mark.parametrize(
+    "old, new, node, words",
+    [
+        (" * (1 - H**2)", "", "U", "The adjoint of U lacks tanh's slope, 1 − H²"),
+        ("P - Y", "-Y", "S", "E is used twice, and the share through S is lost"),
+        (
+            "dU.sum",
+            "dU.mean",
+            "b",
+            "b was broadcast over rows, so its adjoint is their sum, not their mean",
+        ),
+        ("dU.sum(axis=0)", "dU[0]", "b", "first one's alone"),
+        ("dU.sum(axis=0)", "dU", "b", "has shape (6, 4), not (4,)"),
+        ("1 - H**2", "1 + H**2", "U", "multiply by 1 + H²"),
+        ("1 - H**2", "1 - H", "U", "multiply by 1 − H,"),
+        ("(1 - H**2)", "(1 - H**2) ** 2", "U", "multiply by (1 − H²)²"),
+        ("(1 - H**2)", "(dH > 0)", "U", "(adj(H) > 0)"),
+        ("dH * (", "(", "U", "ignores the incoming adjoint"),
+        ("W.T", "W", "H", "W the wrong way round"),
+        ("H.T @ dZ", "U.T @ dZ", "W", "uses U in the place of H"),
+        ("X.T @ dU", "dU.T @ X", "V", "transposed"),
+        (" / len(X)", "", "Z", "1 / m"),
+    ],
+)
+def test_a_slip_is_placed_and_named(old, new, node, words):
+    report = check(old, new)
+    assert not report.ok and node in report.nodes and "<img" in report._repr_html_()
+    assert len(report.mistakes) == 1 and words in report.mistakes[0]
+
+
+def test_two_slips_and_a_slip_that_the_given_point_hides():
+    report = check("dU.sum(axis=0), H.T", "dU.mean(axis=0), U.T")
+    assert len(report.mistakes) == 2 and {"b", "W"} <= set(report.nodes)
+    assert not check(" * (1 - H**2)", "", INPUTS | {V: np.zeros((3, 4))}).ok
+
+
+def test_either_convention_at_a_kink_is_right():
+    u = pt.dvector("u")
+    for mask in np.greater, np.greater_equal:
+        assert tl.check_backward(
+            lambda u, f=mask: f(u, 0), pt.maximum(u, 0).sum(), {u: [0, 1]}, [u]
+        )
+
+
+def test_adjoints_are_marked_without_blaming_those_that_inherit():
+    trace = tl.step_through(COST, INPUTS, wrt=[V, b, W])
+    dZ, dH, dU = (trace.derivatives[name] for name in "ZHU")
+    assert trace.check(Z=dZ, dH=dH, U=dU).ok
+    report = trace.check(Z=dZ, H=dH, U=dH, b=dH.sum(0), V=INPUTS[X].T @ dH)
+    assert len(report.mistakes) == 1 and re.match(r"adj\(U\).*tanh's slope", report.mistakes[0])
+    assert report.nodes[0] == "U" and "only by inheritance: b, V" in repr(report)
+    assert repr(trace.check(Z=None)) == "Not answered yet."
+    with pytest.raises(ValueError, match="got Q"):
+        trace.check(Q=dZ)
+
+
+def test_adjoints_worked_out_on_paper():
+    trace = tl.step_through(named(q=x1 + x2, f=named(q=x1 + x2) * x1), {x1: -2, x2: 5})
+    assert trace.check(q=-2, x2=-2, x1=1).ok
+    assert "x1 is used twice" in trace.check(q=-2, x1=3).mistakes[0]
+
+
+ENGINE = """
+class Value:
+    def __init__(self, data, operands=(), rule=lambda out: None):
+        self.data, self.grad, self.operands, self.rule = data, 0, set(operands), rule
+    def __add__(a, b):
+        b = b if isinstance(b, Value) else Value(b)
+        def rule(out):
+            a.grad += out.grad
+            b.grad += out.grad
+        return Value(a.data + b.data, (a, b), rule)
+    def __mul__(a, b):
+        b = b if isinstance(b, Value) else Value(b)
+        def rule(out):
+            a.grad += b.data * out.grad
+            b.grad += a.data * out.grad
+        return Value(a.data * b.data, (a, b), rule)
+    def tanh(a):
+        def rule(out):
+            a.grad += (1 - out.data**2) * out.grad
+        return Value(math.tanh(a.data), (a,), rule)
+    def __sub__(a, b): return a + b * -1
+    def __rsub__(a, b): return a * -1 + b
+    def backward(self):
+        order = []
+        def visit(v):
+            if v not in order:
+                [visit(u) for u in v.operands]; order.append(v)
+        visit(self)
+        self.grad = 1
+        for v in reversed(order):
+            v.rule(v)
+"""
+
+
+@pytest.mark.parametrize(
+    "old, new, words",
+    [
+        ("", "", None),
+        ("1 - out.data**2", "1 - a.data**2", "local rule of a.tanh() is wrong"),
+        ("a.grad += b.data", "a.grad += a.data", "local rule of a * b is wrong"),
+        ("**2) * out.grad", "**2)", "a.tanh() ignores the incoming adjoint"),
+        ("b.grad += a.data * out.grad", "b.grad += a.data", "a * b ignores the incoming adjoint"),
+        ("b.grad += out.grad", "b.grad = out.grad", "a + b overwrites b.grad"),
+        ("a.grad += (1", "a.grad = (1", "a.tanh() overwrites a.grad"),
+        ("reversed(order)", "order", "order is wrong"),
+        (
+            "[visit(u) for u in v.operands]; order.append(v)",
+            "order.insert(0, v); [visit(u) for u in v.operands]",
+            "order is wrong",
+        ),
+        ("if v not in order", "if True", "visited twice"),
+        ("self.grad = 1", "pass", "no seed"),
+        ("(a,), rule", "(), rule", "does not record a"),
+        ("a * -1 + b", "a - b", "value of 3 - a is wrong"),
+    ],
+)
+def test_an_engines_slips_are_named(old, new, words):
+    exec(ENGINE.replace(old, new), names := {"math": math})
+    report = tl.check_engine(names["Value"])
+    assert [words in mistake for mistake in report.mistakes] == ([True] if words else [])
+    assert report.ok == ("second backward adds" in repr(report)) == (not words)

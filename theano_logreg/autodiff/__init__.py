@@ -1,0 +1,1 @@
+"""Tools for any PyTensor expression. Nothing here knows of `Model`."""

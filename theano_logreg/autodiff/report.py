@@ -1,0 +1,88 @@
+"""What every checker returns, and how a learner's own errors are told."""
+
+import traceback
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arguments import Array
+from .canvas import Picture
+from .display import bullets, html
+
+UNANSWERED = "Not answered yet."
+_OURS = str(Path(__file__).parent.parent)
+
+
+class Fault(ValueError):
+    """A learner's function gave no usable answer. The message is for the learner."""
+
+
+@dataclass(repr=False)
+class Report:
+    """`mistakes` is empty if all is well, and also if a fault could not be explained.
+
+    `nodes` has the names at both ends of each edge that could hold the slip, the likeliest first.
+    """
+
+    ok: bool = True
+    mistakes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    nodes: list[str] = field(default_factory=list)
+    example: Any = None  # the smallest input found that shows the fault
+    picture: Picture | None = None
+    praise: str = "Right on every probe."
+
+    def _headline(self) -> str:
+        if self.ok:
+            return f"✓ {self.praise}"
+        return "✗ Not right yet." if self.mistakes else "✗ Wrong, and I cannot explain why."
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        if self.mistakes == [UNANSWERED]:
+            return UNANSWERED
+        return "\n".join([self._headline(), *(f"- {text}" for text in self.mistakes), *self.notes])
+
+    def _repr_html_(self) -> str:
+        if self.mistakes == [UNANSWERED]:
+            return html(f"<p>{UNANSWERED}</p>")
+        notes = f"<p>{'<br>'.join(map(escape, self.notes))}</p>" if self.notes else ""
+        picture = self.picture.img() if self.picture else ""
+        return html(f"<p><b>{self._headline()}</b></p>", bullets(self.mistakes), notes, picture)
+
+
+def learners_line(error: BaseException) -> str:
+    """The last line on the way to an error that is neither ours nor a library's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    foreign = (_OURS, str(Path(np.__file__).parent.parent), str(Path(traceback.__file__).parent))
+    own = [f for f in frames if not f.filename.startswith(foreign) and f.name != "fgraph_to_python"]
+    return (own[-1].line or "") if own else ""
+
+
+def explain_exception(error: BaseException) -> str:
+    """The exception, with the learner's own line where there is one."""
+    if isinstance(error, Fault):
+        return str(error)
+    if isinstance(error, NotImplementedError):
+        return UNANSWERED
+    if isinstance(error, SystemExit):
+        return "Your function calls exit: it should return its answer."
+    line, first = learners_line(error), str(error).strip().split("\n\n")[0].split("\nApply node")[0]
+    text = " ".join(first.split())
+    text = (text if len(text) < 240 else text[:240].rpartition(" ")[0] + " …").rstrip(".")
+    where = f" at `{line}`" if line else ""
+    return f"Your function raises {type(error).__name__}{where}: {text}."
+
+
+def floats(result: object) -> Array:
+    if result is None:
+        raise Fault("Your function returns None: it needs a `return`.")
+    try:
+        return np.array(result, dtype=float)
+    except (TypeError, ValueError):
+        raise Fault(f"Your function must return numbers; it returns {result!r:.80}.") from None

@@ -1,0 +1,72 @@
+"""When to compile, and how to keep the result so that a machine compiles each kernel once."""
+
+import collections
+import contextlib
+import hashlib
+import math
+import warnings
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any
+
+from pytensor.link.utils import compile_function_src
+
+WAIT = 1.5  # seconds: about what Numba takes to load and to compile one kernel
+_spent: dict[Hashable, float] = collections.defaultdict(float)
+
+
+def pays(job: Hashable, spent: float = 0.0, ahead: float = 0.0) -> bool:
+    """The one rule: compile a job once its time on NumPy, past and at hand, exceeds the wait.
+
+    So a short job never waits, and the wait at most doubles the time of a long one. `spent` is
+    the time since the last call.
+    """
+    _spent[job] += spent
+    if _spent[job] + ahead > WAIT:
+        _spent[job] = math.inf
+    return _spent[job] > WAIT
+
+
+def compiled(function: Any, signature: tuple[Any, ...], text: str) -> Callable[..., Any] | None:
+    """A kernel that runs without the GIL. `text` must tell it from any other of the same name.
+
+    If Numba refuses it, the result is None and a warning says why.
+    """
+    import numba
+
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    key = hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + text.encode()).hexdigest()
+    # Numba cannot find a closure in its cache again, so the entry point is a plain function.
+    name = f"{function.__name__}_{key[:32]}"
+    arguments = ", ".join(f"a{i}" for i in range(len(signature)))
+    source = f"def {name}({arguments}): return inner({arguments})"
+    names = globals() | {"inner": function}
+
+    def cached() -> Any:
+        from pytensor.link.numba.cache import compile_numba_function_src
+
+        entry = compile_numba_function_src(source, name, names, cache_key=key)
+        return numba.njit(nogil=True, no_cfunc_wrapper=True, cache=True)(entry)
+
+    def emptied() -> Any:
+        kernel = cached()
+        kernel.recompile()  # clears this kernel's index on disk
+        return kernel
+
+    def ready(kernel: Any) -> Any:
+        kernel.compile(signature)
+        kernel.disable_compile()
+        return kernel
+
+    # A damaged entry can raise anything, and a read-only folder OSError. A fault that is not the
+    # cache's comes up again in the last attempt, which uses none.
+    for attempt in cached, emptied:
+        with contextlib.suppress(Exception):
+            return ready(attempt())
+    try:
+        return ready(numba.njit(nogil=True)(compile_function_src(source, name, names)))
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300]
+        notice = f"Numba could not compile a loop, so it stays on NumPy, which is slower: {reason}"
+        warnings.warn(notice, RuntimeWarning, stacklevel=2)
+        return None

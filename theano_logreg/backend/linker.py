@@ -1,0 +1,235 @@
+"""Run a graph on NumPy, with no wait for a compiler: PyTensor prints it as a Python function."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.compile import SharedVariable
+from pytensor.compile.mode import Mode
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable, graph_inputs, graph_replace
+from pytensor.graph.rewriting.basic import MergeOptimizer
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph.traversal import toposort
+from pytensor.link.basic import JITLinker
+from pytensor.link.utils import fgraph_to_python
+from pytensor.tensor import TensorType
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+
+from ..arguments import Array
+from .rewrites import OPEN_INNER_GRAPHS, Tensor, lowered, op_name, squeezed, walker
+
+Function = Callable[..., Any]
+
+# Fusion would hide the operations in one node. One of the rewrites for C prints a long warning
+# about BLAS. Exclude it by its tag: excluding a name that is not registered yet would stop
+# PyTensor from registering it.
+LEFT_OUT = ["fusion", "cxx_only"]
+PASSES = ["canonicalize", "stabilize", "specialize"]
+
+
+def ufunc(node: Apply) -> Function:
+    """The NumPy or SciPy function that PyTensor names for an elementwise node."""
+    op, dtype = node.op.scalar_op, node.outputs[0].dtype
+    if op_name(node.outputs[0]) == "Second":
+        return lambda like, value: np.broadcast_arrays(like, value)[1]
+    if op_name(node.outputs[0]) in ("Cast", "Identity"):
+        return lambda value: np.asarray(value).astype(dtype)
+    if not getattr(op, "nfunc_spec", None):
+        return np.vectorize(op.impl, otypes=[dtype])
+    module, _, name = op.nfunc_spec[0].rpartition(".")
+    return getattr(import_module(module or "numpy"), name)
+
+
+def _elementwise(node: Apply) -> Function:
+    function, dtype = ufunc(node), node.outputs[0].dtype
+    operands = node.inputs[1:] if function is np.where else node.inputs
+    if isinstance(function, np.ufunc) and len(operands) != function.nin:  # a + b + c
+        pair = function
+        function = lambda *values: functools.reduce(pair, values)  # noqa: E731
+    if dtype == "bool" or (dtype == "float64" and any(v.dtype == dtype for v in operands[:2])):
+        return function
+    # Among the narrower types, NumPy's choice of the result's differs from PyTensor's.
+    wide = "float64" if dtype.startswith("float") else None
+    return lambda *values: np.asarray(function(*(np.asarray(v, wide) for v in values)), dtype)
+
+
+def _performed(node: Apply) -> Function:
+    """Any other node, by PyTensor's own Python implementation."""
+    node = node.clone_with_new_inputs([v.type() for v in node.inputs])
+    cells: dict[Variable, list[Any]] = {v: [None] for v in node.inputs + node.outputs}
+    thunk = node.op.make_thunk(node, cells, {v: [True] for v in cells}, [], impl="py")
+    lock = threading.Lock()
+
+    def perform(*values: Any) -> Any:
+        with lock:
+            for v, value in zip(node.inputs, values, strict=True):
+                cells[v][0] = np.asarray(value) if isinstance(v.type, TensorType) else value
+            thunk()
+            results = [cells[v][0] for v in node.outputs]
+            for cell in cells.values():  # or the next call might write into this one's result
+                cell[0] = None
+        return results if len(results) > 1 else results[0]
+
+    return perform
+
+
+def _numpy_function(op: Any, node: Apply, **_: Any) -> Function:
+    name = op_name(node.outputs[0])
+    if isinstance(op, Elemwise) and len(node.outputs) == 1:
+        return _elementwise(node)
+    if isinstance(op, DimShuffle) and sorted(op.shuffle) == list(op.shuffle):
+        if not op.drop:
+            index = tuple(None if axis == "x" else slice(None) for axis in op.new_order)
+            return lambda value: value[index]
+        if not op.augment:
+            return functools.partial(np.squeeze, axis=tuple(op.drop))
+    if isinstance(op, CAReduce) and name == "Sum" and node.inputs[0].dtype == "float64":
+        return functools.partial(np.add.reduce, axis=op.axis, dtype=node.outputs[0].dtype)
+    return np.dot if name == "Dot" else _performed(node)
+
+
+def to_python(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Function:
+    """A plain function from the inputs' values to a tuple of the outputs', with no rewrites."""
+    graph = copied(inputs, outputs)
+    OPEN_INNER_GRAPHS.rewrite(graph)
+    return fgraph_to_python(graph, _numpy_function)
+
+
+def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
+    """A graph that is safe to rewrite, in which shared variables are ordinary inputs."""
+    fresh = [v.type() for v in inputs]
+    swaps = dict(zip(inputs, fresh, strict=True))
+    return FunctionGraph(fresh, graph_replace(list(outputs), swaps, strict=False), clone=True)
+
+
+class NumpyLinker(JITLinker):
+    def fgraph_convert(self, fgraph: FunctionGraph, **_: Any) -> Function:
+        return fgraph_to_python(fgraph, _numpy_function)
+
+    def create_thunk_inputs(self, storage_map: dict[Variable, list[Any]]) -> list[list[Any]]:
+        return [storage_map[v] for v in self.fgraph.inputs]
+
+    def jit_compile(self, fn: Function) -> Function:
+        return lambda *values: [_unboxed(result) for result in fn(*values)]
+
+
+def _unboxed(result: Any) -> Any:
+    """A ufunc gives a NumPy scalar where PyTensor expects an array of no dimensions."""
+    return np.asarray(result) if isinstance(result, np.generic) else result
+
+
+NUMPY = Mode(NumpyLinker(), RewriteDatabaseQuery([*PASSES, "merge"], exclude=LEFT_OUT)).register(
+    (OPEN_INNER_GRAPHS, 46),
+    (walker(squeezed), 46.5),
+    (MergeOptimizer(), 47.5),
+    (walker(lowered), 48),
+    (MergeOptimizer(), 48.5),
+)
+
+
+def optimised(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
+    """A copy after the rewrites that `pytensor.function` would make."""
+    graph = copied(inputs, outputs)
+    NUMPY.optimizer.rewrite(graph)
+    return graph
+
+
+def function(
+    inputs: Sequence[Tensor], outputs: Sequence[Tensor], updates: Any = (), givens: Any = ()
+) -> Function:
+    """`pytensor.function` on NumPy. It is built once for the same arguments, and is thread-safe."""
+    pairs = (tuple(dict(pairs).items()) for pairs in (updates, givens))
+    return _function(tuple(inputs), tuple(outputs), *pairs)
+
+
+@functools.lru_cache(maxsize=64)
+def _function(inputs: tuple, outputs: tuple, updates: tuple, givens: tuple) -> Function:
+    built = pytensor.function(
+        list(inputs), list(outputs), NUMPY, updates, givens, on_unused_input="ignore"
+    )
+    lock = threading.Lock()  # a PyTensor function keeps its inputs in itself
+
+    def call(*values: Any) -> list[Array]:
+        with lock, np.errstate(all="ignore"):
+            return built(*values)
+
+    return call
+
+
+def leaves(outputs: Iterable[Variable], given: Iterable[Variable] = ()) -> list[Variable]:
+    """The inputs and shared variables that the outputs are made from, in a fixed order."""
+    return [v for v in graph_inputs(list(outputs), list(given)) if not isinstance(v, Constant)]
+
+
+def values_of(variables: Sequence[Variable], given: Mapping[Tensor, Any]) -> dict[Variable, Any]:
+    """A checked copy of each variable's value: the one given, or else a shared variable's own."""
+    if not isinstance(given, Mapping) or not all(isinstance(v, Variable) for v in given):
+        raise TypeError("inputs must be a dict from PyTensor variables to their values.")
+    if missing := [v for v in variables if v not in given and not isinstance(v, SharedVariable)]:
+        raise ValueError(f"inputs has no value for {', '.join(map(str, missing))}.")
+    return {v: _filtered(v, given[v]) if v in given else v.get_value() for v in variables}
+
+
+def _filtered(variable: Variable, value: Any) -> Any:
+    if not isinstance(variable.type, TensorType):
+        return value
+    try:
+        may_round = variable.dtype.startswith("float") or None
+        return np.array(variable.type.filter(value, allow_downcast=may_round))
+    except (TypeError, ValueError) as error:
+        reason = str(error.args[0]).splitlines()[0][:200]
+        raise ValueError(f"The value of {variable} must fit {variable.type}. {reason}") from None
+
+
+def evaluate(outputs: Sequence[Tensor], given: Mapping[Tensor, Any]) -> list[Array]:
+    """Values with no rewrites, so that every node is computed as it was written."""
+    values = values_of(leaves(outputs, given if isinstance(given, Mapping) else ()), given)
+    with np.errstate(all="ignore"):
+        results = to_python(list(values), outputs)(*values.values())
+    return [np.asarray(result) for result in results]
+
+
+def refuse_stretching(values: Mapping[Variable, Any]) -> None:
+    """NumPy stretches any axis of length 1 to fit. PyTensor does so only where the type says."""
+    for out, result in values.items():
+        if out.owner and isinstance(out.owner.op, Elemwise):
+            for v in out.owner.inputs:
+                shape = np.shape(values.get(v, result))
+                if shape != result.shape and any(
+                    not may and have < want
+                    for may, have, want in zip(v.broadcastable, shape, result.shape, strict=True)
+                ):
+                    raise ValueError(
+                        f"The shapes {shape} and {result.shape} meet in {op_name(out)}, and do "
+                        "not match. To spread an axis of length 1, declare it so, as pt.col does."
+                    )
+
+
+class Structure:
+    """A graph that equals any other with the same operations and constants: a key for caches."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        number = {v: i for i, v in enumerate(inputs)}
+
+        def mention(v: Variable) -> Any:
+            if not isinstance(v, Constant):
+                return number[v]
+            is_array = isinstance(v.data, np.ndarray)  # its bytes hash sooner than its signature
+            return (v.type, v.data.shape, v.data.tobytes()) if is_array else v.signature()
+
+        steps = []
+        for node in toposort(outputs):
+            steps.append((node.op, *map(mention, node.inputs)))
+            number |= {v: len(number) + i for i, v in enumerate(node.outputs)}
+        self.key = *(v.type for v in inputs), *steps, *map(mention, outputs)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Structure) and self.key == other.key

@@ -1,0 +1,328 @@
+"""Write the source of one Numba loop that takes many steps of a graph with updates.
+
+The graph is evaluated once first. That gives every shape, and the value of each node that no
+update reaches. Every other node gets a buffer and a line of code, and elementwise lines of one
+shape share a `for`. Sizes and constants are read at run time, so one kernel serves many.
+Anything else raises NotImplementedError, and the graph stays on NumPy.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.subtensor import indices_from_subtensor
+
+from .rewrites import op_name
+
+Shape = tuple[int, ...]
+_SAME_NUMBERS = {"ScalarFromTensor", "TensorFromScalar", "SpecifyShape", "DeepCopyOp"}
+_REDUCTIONS = {"Sum": ("add", "0.0"), "Max": ("maximum", "-np.inf")}
+# Numba widens the other types as it works, which would round or wrap differently.
+_EXACT_TYPES = {"float64", "int64", "int32", "int8", "bool"}
+
+
+class Buffer(NamedTuple):
+    shape: Shape
+    dtype: str
+    initial: Variable | list[float] | None  # a node's value, or BLAS's arguments
+
+
+class View(NamedTuple):
+    """Where a tensor's entries are."""
+
+    buffer: int
+    shape: Shape
+    strides: Shape  # in entries; 0 along an axis that is spread
+    offset: str = "0"
+    ready: int = 0  # the first stage that may read it
+
+
+@dataclass
+class Stage:
+    """One nest of `for`s over `sizes`, with lines in its innermost loop and on either side."""
+
+    sizes: Shape | None  # None for a stage that others may not join
+    body: list[str] = field(default_factory=list)
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+    at_hand: dict[str, str] = field(default_factory=dict)  # entries that have a local variable
+
+
+def loop_axes(shape: Shape) -> list[int]:
+    """The axes to loop over. The longest is innermost, and contiguous, so that it vectorises."""
+    return [axis for axis in sorted(range(len(shape)), key=shape.__getitem__) if shape[axis] > 1]
+
+
+def strides_of(shape: Shape) -> Shape:
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(loop_axes(shape)):
+        strides[axis], stride = stride, stride * shape[axis]
+    return tuple(strides)
+
+
+class Loop:
+    """The source for a graph whose outputs are the cost and then its first inputs' new values."""
+
+    def __init__(self, graph: FunctionGraph, shapes: dict[Variable, Shape]) -> None:
+        self.shapes = shapes
+        self.buffers: list[Buffer] = []
+        self.numbers: list[int] = []  # sizes and strides
+        self.functions: dict[str, Apply] = {}  # a node for each operation that the source calls
+        self._stages: list[Stage] = []
+        self._unwritten: dict[int, tuple[Stage, str]] = {}  # stores that nothing has needed yet
+        self._views: dict[Variable, View] = {}
+
+        cost, *new_values = graph.outputs
+        self.state = [self._view(v) for v in graph.inputs[: len(new_values)]]
+        moving = set(graph.inputs[: len(new_values)])
+        for node in graph.toposort():
+            # Shapes never change: the loop hands a step back to NumPy if a slice's would.
+            if moving & {*node.inputs} and op_name(node.outputs[0]) not in ("Shape", "Shape_i"):
+                self._views[node.outputs[0]] = self._translate(node, moving)
+                moving.add(node.outputs[0])
+        # All the new values are worked out before any old one is overwritten.
+        drafts = [self._map("{}", [self._view(v)], self._new(v)) for v in new_values]
+        if [draft.shape for draft in drafts] != [view.shape for view in self.state]:
+            raise NotImplementedError("an update that changes a shape")
+        self._finish_step(self._view(cost), drafts)
+        self.source = self._source()
+        lengths = [
+            0 if i in self._unwritten else math.prod(buffer.shape)
+            for i, buffer in enumerate(self.buffers)
+        ]
+        # Where each buffer starts, in bytes, and where the last ends. Each has its own cache lines.
+        self.offsets = np.cumsum([0, *(-(-length // 8) * 64 for length in lengths)], dtype=np.intp)
+
+    def _translate(self, node: Apply, moving: set[Variable]) -> View:
+        out, op, name = node.outputs[0], node.op, op_name(node.outputs[0])
+        if isinstance(op, Elemwise):
+            function = f"{name}_{out.dtype}_{len(node.inputs)}"
+            if not type(op.scalar_op).__module__.startswith(("pytensor.", __package__)):
+                raise NotImplementedError(name)
+            self.functions[function] = node
+            call = f"{function}({', '.join('{}' for _ in node.inputs)})"
+            views = [self._view(v) for v in node.inputs]
+            # A loop that ends after its exp has a shorter chain of results to wait for.
+            return self._map(call, views, self._new(out), ends_loop=name == "Exp")
+        source = self._view(node.inputs[0])
+        if isinstance(op, DimShuffle):
+            return self._shuffled(node, source)
+        if name in _SAME_NUMBERS:
+            return source
+        if name == "Alloc" and not moving & {*node.inputs[1:]}:
+            return _spread(source, self.shapes[out])
+        if isinstance(op, CAReduce) and name in _REDUCTIONS and out.dtype == "float64":
+            return self._reduce(node, source)
+        if name == "Dot" and {v.dtype for v in node.inputs} == {"float64"}:
+            return self._product(source, self._view(node.inputs[1]), self._new(out))
+        if name == "Subtensor":
+            return self._slice(source, op, node.inputs[1:], self.shapes[out])
+        if name == "IncSubtensor" and not moving & {*node.inputs[2:]}:
+            whole, addition = self._map("{}", [source], self._new(out)), self._view(node.inputs[1])
+            part = self._slice(whole, op, node.inputs[2:], addition.shape)
+            self._map("{1}" if op.set_instead_of_inc else "{0} + {1}", [part, addition], part)
+            self._write_out(part)
+            return whole._replace(ready=len(self._stages))
+        raise NotImplementedError(name)
+
+    def _view(self, v: Variable) -> View:
+        if v not in self._views:  # no update reaches it
+            if v.owner and isinstance(v.owner.op, DimShuffle):  # so that X and Xᵀ are one buffer
+                self._views[v] = self._shuffled(v.owner, self._view(v.owner.inputs[0]))
+            else:
+                self._views[v] = self._new(v, initial=v)
+        return self._views[v]
+
+    def _new(self, like: Variable, initial: Variable | None = None) -> View:
+        dtype, shape = getattr(like.type, "dtype", ""), self.shapes[like]
+        if initial is not None:  # it is only read, so a wider type holds the same numbers
+            dtype = {"float32": "float64", "int16": "int32", "uint8": "int32"}.get(dtype, dtype)
+        if dtype not in _EXACT_TYPES or 0 in shape:
+            raise NotImplementedError(str(like.type))
+        self.buffers.append(Buffer(shape, dtype, initial))
+        return View(len(self.buffers) - 1, shape, strides_of(shape))
+
+    def _shuffled(self, node: Apply, view: View) -> View:
+        strides = tuple(0 if axis == "x" else view.strides[axis] for axis in node.op.new_order)
+        return view._replace(shape=self.shapes[node.outputs[0]], strides=strides)
+
+    def _number(self, value: int) -> str:
+        if value > 1 and value not in self.numbers:
+            self.numbers.append(value)
+        return f"n{self.numbers.index(value)}" if value > 1 else str(value)
+
+    def _entry(self, view: View, axes: Sequence[int] = ()) -> str:
+        steps = [
+            f" + i{depth} * {self._number(view.strides[axis])}"
+            for depth, axis in enumerate(axes)
+            if view.strides[axis]
+        ]
+        return f"p{view.buffer}[{view.offset}{''.join(steps)}]"
+
+    def _write_out(self, view: View) -> View:
+        """Make sure that a view's entries reach memory."""
+        if view.buffer in self._unwritten:
+            stage, line = self._unwritten.pop(view.buffer)
+            stage.body.append(line)
+        return view
+
+    def _join(self, shape: Shape, views: list[View], earliest: int) -> tuple[int, list[str]]:
+        """The first stage of this shape that can have these operands, and their names in it."""
+        axes = loop_axes(shape)
+        sizes, entries = tuple(shape[a] for a in axes), [self._entry(v, axes) for v in views]
+        self._stages.append(Stage(sizes))
+        position, stage = next(
+            (i, stage)
+            for i, stage in enumerate(self._stages)
+            if i >= earliest
+            and stage.sizes == sizes
+            and all(
+                v.ready <= i or (v.ready == i + 1 and entry in stage.at_hand)
+                for v, entry in zip(views, entries, strict=True)
+            )
+        )
+        if stage is not self._stages[-1]:
+            self._stages.pop()
+        for view, entry in zip(views, entries, strict=True):
+            if entry not in stage.at_hand:
+                self._write_out(view)
+                stage.at_hand[entry] = name = f"v{position}_{len(stage.at_hand)}"
+                varies, dtype = axes and view.strides[axes[-1]], self.buffers[view.buffer].dtype
+                lines = stage.body if varies else stage.before
+                lines.append(f"{name} = {entry} != 0" if dtype == "bool" else f"{name} = {entry}")
+        return position, [stage.at_hand[entry] for entry in entries]
+
+    def _map(self, formula: str, views: list[View], out: View, ends_loop: bool = False) -> View:
+        position, names = self._join(out.shape, views, out.ready)
+        stage, entry = self._stages[position], self._entry(out, loop_axes(out.shape))
+        name, dtype = f"r{position}_{len(stage.body)}", self.buffers[out.buffer].dtype
+        cast = "np.bool_" if dtype == "bool" else f"np.{dtype}"
+        stage.body.append(f"{name} = {cast}({formula.format(*names)})")
+        self._unwritten[out.buffer] = stage, f"{entry} = {name}"
+        if not ends_loop:
+            stage.at_hand[entry] = name
+        return out._replace(ready=position + 1)
+
+    def _reduce(self, node: Apply, source: View) -> View:
+        function, start = _REDUCTIONS[op_name(node.outputs[0])]
+        out = self._write_out(self._map(start, [], self._new(node.outputs[0])))
+        kept, axes = iter(out.strides), loop_axes(source.shape)
+        reduced = range(len(source.shape)) if node.op.axis is None else node.op.axis
+        strides = tuple(0 if axis in reduced else next(kept) for axis in range(len(source.shape)))
+        position, (name,) = self._join(source.shape, [source], out.ready)
+        stage, total = self._stages[position], self._entry(out._replace(strides=strides), axes)
+        if axes and axes[-1] in reduced:  # gather the innermost loop's share in a register
+            stage.before.append(f"t{out.buffer} = {total}")
+            stage.after.append(f"{total} = t{out.buffer}")
+            total = f"t{out.buffer}"
+        stage.body.append(f"{total} = {function}({total}, np.float64({name}))")
+        return out._replace(ready=position + 1)
+
+    def _alone(self, lines: list[str], result: View) -> View:
+        self._stages.append(Stage(None, lines))
+        return result._replace(ready=len(self._stages))
+
+    def _slice(self, view: View, op: Any, bounds: list[Variable], shape: Shape) -> View:
+        """A slice, whose bounds may move. If it lacks the expected shape, NumPy takes the step."""
+
+        def bound(v: Variable | None, default: str) -> str:
+            return default if v is None else self._entry(self._write_out(self._view(v)))
+
+        index = indices_from_subtensor(bounds, op.idx_list)
+        index += (slice(None),) * (len(view.shape) - len(index))
+        if sum(isinstance(part, slice) for part in index) != len(shape):
+            raise NotImplementedError("a slice that is broadcast")
+        offset, lengths, strides = f"o{len(self._stages)}", iter(shape), []
+        lines = [f"{offset} = {view.offset}"]
+        for part, size, stride in zip(index, view.shape, view.strides, strict=True):
+            end = self._number(size)
+            if not isinstance(part, slice):
+                lines.append(f"first = position({bound(part, '')}, {end})")
+            elif part.step is None:
+                limits = f"{bound(part.start, '0')}, {bound(part.stop, end)}"
+                lines.append(f"first = start_of({limits}, {end}, {self._number(next(lengths))})")
+                strides.append(stride)
+            else:
+                raise NotImplementedError("a slice with a step")
+            lines += ["if first < 0: return step", f"{offset} += first * {self._number(stride)}"]
+        strides = [stride if size > 1 else 0 for stride, size in zip(strides, shape, strict=True)]
+        return self._alone(lines, View(view.buffer, shape, tuple(strides), offset))
+
+    def _product(self, a: View, b: View, out: View) -> View:
+        """out = a @ b, by BLAS, which wants each column of `out` to be contiguous."""
+        if out.strides[0] != 1 and out.strides[1]:
+            return _transposed(self._product(_transposed(b), _transposed(a), _transposed(out)))
+        (rows, inner), columns = a.shape, b.shape[1]
+        flip_a, lead_a = _blas_layout(a)
+        if columns == 1 and (inner == 1 or b.strides[0]):
+            routine, order = "dgemv", "012{one}{a}3{b}4{zero}{out}5"
+            sizes = (inner, rows) if flip_a == ord("T") else (rows, inner)
+            settings = [flip_a, *sizes, lead_a, b.strides[0] or 1, 1]
+        else:
+            routine, order = "dgemm", "01234{one}{a}5{b}6{zero}{out}7"
+            flip_b, lead_b = _blas_layout(b)
+            settings = [flip_a, flip_b, rows, columns, inner, lead_a, lead_b, rows]
+        self.buffers.append(Buffer((len(settings),), "int32", settings))
+        self.buffers.append(Buffer((2,), "float64", [0.0, 1.0]))
+        whole, real = f"a{len(self.buffers) - 2}", f"a{len(self.buffers) - 1}"
+        places = {"zero": f"{real}, ", "one": f"{real} + 8, "}
+        for name, view in {"a": a, "b": b, "out": out}.items():
+            places[name] = f"a{self._write_out(view).buffer} + 8 * {view.offset}, "
+        order = "".join(f"{whole} + {4 * int(c)}, " if c.isdigit() else c for c in order)
+        return self._alone([f"call({routine}, ({order.format(**places)}))"], out)
+
+    def _finish_step(self, cost: View, drafts: list[View]) -> None:
+        """Record the cost and the path, and only then overwrite the state."""
+        lines = [f"costs[step] = {self._entry(self._write_out(cost))}"]
+        lines.append("if not np.isfinite(costs[step]): return step + 1")
+        self._alone(lines, cost)
+        for draft, view in zip(drafts, self.state, strict=True):
+            self._write_out(self._map("{}", [draft], view._replace(ready=len(self._stages))))
+        if self.state:
+            entry = f"path[step + 1, j] = p{self.state[0].buffer}[j]"
+            self._alone([f"for j in range(path.shape[1]): {entry}"], cost)
+
+    def _source(self) -> str:
+        steps = []
+        for stage in self._stages:
+            loops = [
+                f"for i{k} in range({self._number(n)}):" for k, n in enumerate(stage.sizes or ())
+            ]
+            depth = max(len(loops) - 1, 0)
+            steps += ["    " * k + line for k, line in enumerate(loops[:-1])]
+            steps += _nested(stage.before + loops[-1:], depth)
+            steps += _nested(stage.body, len(loops)) + _nested(stage.after, depth)
+        lines = [f"n{i} = numbers[{i}]" for i in range(len(self.numbers))]
+        for i, buffer in enumerate(self.buffers):
+            if i in self._unwritten:
+                continue
+            dtype = buffer.dtype.replace("bool", "int8")  # Numba cannot point at a bool
+            lines += [f"a{i} = addresses[{i}]", f"p{i} = pointer(a{i}, np.{dtype})"]
+        lines += ["for step in range(start, stop):", *_nested(steps, 1), "return stop"]
+        head = "def steps(numbers, addresses, dgemv, dgemm, costs, path, start, stop):"
+        return "\n".join([head, *_nested(lines, 1)])
+
+
+def _nested(lines: list[str], depth: int) -> list[str]:
+    return ["    " * depth + line for line in lines]
+
+
+def _spread(view: View, shape: Shape) -> View:
+    return view._replace(shape=shape, strides=(0,) * (len(shape) - len(view.shape)) + view.strides)
+
+
+def _transposed(view: View) -> View:
+    return view._replace(shape=view.shape[::-1], strides=view.strides[::-1])
+
+
+def _blas_layout(view: View) -> tuple[int, int]:
+    """Whether BLAS should transpose a matrix, and how far apart its contiguous lines are."""
+    for flag, turned in ("N", view), ("T", _transposed(view)):
+        (length, count), (along, across) = turned.shape, turned.strides
+        if (along == 1 or length == 1) and (across >= length or count == 1):
+            return ord(flag), max(across, length)
+    raise NotImplementedError("a product of a matrix that is spread")

@@ -1,0 +1,113 @@
+"""Take many steps of a graph with updates: on NumPy at first, then as one compiled loop."""
+
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from pytensor.graph import Constant, Variable
+
+from ..arguments import Array
+from .compiling import pays
+from .linker import Structure, optimised, refuse_stretching, to_python
+from .loop import Loop
+
+BURST = 0.05  # seconds of work between looks at the clock, so that Ctrl-C feels immediate
+FIRST_BURST = 8  # steps: enough to time one
+QUIET = 1.0  # seconds before a progress bar appears
+
+
+class Stepper:
+    """One step as a pure function, from the inputs to the cost and the new state.
+
+    The state is the values of the first inputs: the shared variables that have an update.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        self.graph = graph = optimised(structure.inputs, structure.outputs)
+        self.results = len(graph.outputs)
+        self.nodes = [v for node in graph.toposort() for v in node.outputs]
+        self.constants = {v: v.data for v in graph.variables if isinstance(v, Constant)}
+        self.step = to_python(graph.inputs, graph.outputs + self.nodes)
+        self._latest: tuple[Any, Loop | None] = None, None
+
+    def every_value(self, inputs: list[Any]) -> dict[Variable, Any]:
+        found = self.step(*inputs)[self.results :]
+        values = dict(zip(self.graph.inputs + self.nodes, [*inputs, *found], strict=True))
+        refuse_stretching(values)
+        return values | self.constants
+
+    def loop(self, values: dict[Variable, Any]) -> Loop | None:
+        """The compiled loop's source for values of these shapes, if it can take the graph."""
+        shapes = {v: getattr(value, "shape", ()) for v, value in values.items()}
+        known, loop = self._latest
+        if shapes != known:
+            try:
+                loop = Loop(self.graph, shapes)
+            except NotImplementedError:
+                loop = None
+            self._latest = shapes, loop
+        return loop
+
+    def on_numpy(
+        self, fixed: list[Any], state: list[Any], costs: Array, path: Array, start: int, stop: int
+    ) -> tuple[list[Any], int]:
+        """The state after the steps from `start` to `stop`, and the number done by then."""
+        for step in range(start, stop):
+            costs[step], *new = self.step(*state, *fixed)[: self.results]
+            if not math.isfinite(costs[step]):
+                return state, step + 1
+            state = new
+            if path.size:
+                path[step + 1] = state[0]
+        return state, stop
+
+
+stepper_for = functools.lru_cache(maxsize=32)(Stepper)
+
+
+def take_steps(
+    structure: Structure, inputs: list[Any], costs: Array, path: Array
+) -> Iterator[tuple[list[Any], int]]:
+    """Fill `costs` and the later rows of `path`, and stop at a cost that is not finite.
+
+    After each burst of steps, this yields the state and the number of costs filled.
+    """
+    stepper, steps = stepper_for(structure), len(costs) - 1
+    state, fixed = inputs[: stepper.results - 1], inputs[stepper.results - 1 :]
+    values = stepper.every_value(inputs)
+    loop, on_numpy = stepper.loop(values), functools.partial(stepper.on_numpy, fixed)
+    run, done, burst, spent, ahead = on_numpy, 0, FIRST_BURST, 0.0, 0.0
+    with contextlib.ExitStack() as stack:
+        bar, began = None, time.perf_counter()
+        while done < steps:
+            if loop and pays(loop.source, spent, ahead):
+                from .loop_kernel import compiled_steps
+
+                run, loop = compiled_steps(loop, values) or on_numpy, None
+                began = time.perf_counter()
+            started, start, stop = time.perf_counter(), done, min(steps, done + burst)
+            state, done = run(state, costs, path, start, stop)
+            if done < stop and (done == start or math.isfinite(costs[done - 1])):
+                state, done = on_numpy(state, costs, path, done, done + 1)
+            yield state, done
+            if not math.isfinite(costs[done - 1]):
+                return
+            spent = time.perf_counter() - started
+            each = spent / (done - start)
+            burst, ahead = math.ceil(BURST / max(each, 1e-8)), each * (steps - done)
+            if bar is None and started - began > QUIET:
+                from tqdm import tqdm
+
+                style: dict[str, Any] = {"unit": " steps", "unit_scale": True, "leave": False}
+                bar = stack.enter_context(tqdm(total=steps, initial=done, **style))
+            elif bar is not None:
+                bar.update(done - start)
+    if loop:
+        pays(loop.source, spent)
+    try:
+        costs[steps] = stepper.step(*state, *fixed)[0]
+    except IndexError:  # the last step used up the batches
+        costs[steps] = math.nan

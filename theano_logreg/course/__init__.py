@@ -1,0 +1,1 @@
+"""Teaching tools that know logistic regression."""

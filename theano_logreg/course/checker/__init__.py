@@ -1,0 +1,1 @@
+"""`check_gradient`: call a learner's function, judge it, and name its mistakes."""

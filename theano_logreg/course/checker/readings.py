@@ -1,0 +1,285 @@
+"""Work out how a learner's function wants to be called, by trying the ways that people write them."""
+
+import contextlib
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...arguments import listed
+from ...autodiff.report import UNANSWERED, Fault
+from .answers import AIMS, Aim, Answer, Layout, Picks, Problem, Slot, parts_of
+from .probes import Judge, random_problem
+
+CLOSE = 1e-3  # enough to tell a reading by; the probes then look harder
+MOST_ORDERS, MOST_READINGS = 150, 3
+TRIAL_SHAPES = (7, 5), (9, 3)  # all sizes differ; the second suits the exam data's, if hard-coded
+# Names only say what to try first.
+_NAMES = {
+    "X": r"_?(t?x|features?|inputs?|data|design|samples)",
+    "y": r"_?(y|labels?|targets?|classes)",
+    "b": r"_?(b|bias|intercept)(_|$)",
+    "theta": r"_?(t?heta|w|weights?|beta|coef+(icient)?s?|params?|parameters|θ)",
+    "lambda_": r"_?(la?m|l2|l$|reg|λ|penal|k$)",
+    "m": r"_?(m|n|rows|count|size|(n|num)_?(rows|samples|examples|train)|m_train)$",
+    "rate": r"_?(alpha|lr|eta|(learning_?)?rate|step)",
+}
+_REQUIRED = ["theta", "X", "y", "lambda_", "b", "m", "n"]
+_VECTORS = ["flat", "column", "row"]
+# Ng's deep learning labs. Code for it may happen to be right on flat arrays, and wrong on its own.
+DEEP_LEARNING = Layout("column", "row", across=True)
+LAYOUTS = sorted(
+    (
+        layout
+        for layout in itertools.starmap(
+            Layout, itertools.product(_VECTORS, _VECTORS, *[[False, True]] * 4)
+        )
+        if not layout.matrix or "flat" not in layout[:2]
+    ),
+    key=lambda layout: (
+        layout.signed,
+        layout not in (Layout(), DEEP_LEARNING),
+        sum(a != b for a, b in zip(layout, Layout(), strict=True)),
+    ),
+)
+
+
+def outside_values(function: Callable[..., Any]) -> dict[Slot, Any]:
+    """The numbers and arrays that it reads from its module, or from its object."""
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return {}
+    names, owner = function.__code__.co_names, getattr(function, "__self__", None)
+    found = {Slot(k, "global"): v for k, v in function.__globals__.items() if k in names}
+    found = {slot: v for slot, v in found.items() if v is not None}
+    if hasattr(owner, "__dict__"):
+        found = {slot: v for slot, v in found.items() if not hasattr(owner, slot.name)}
+        found |= {Slot(k, "attribute"): getattr(owner, k) for k in names if hasattr(owner, k)}
+    return {
+        slot: v for slot, v in found.items() if v is None or isinstance(v, int | float | np.ndarray)
+    }
+
+
+def _hints(name: str) -> list[str]:
+    return [role for role, pattern in _NAMES.items() if re.match(pattern, name, re.IGNORECASE)]
+
+
+def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str | None]]:
+    """Each slot's possible roles, the likeliest first. None leaves it as it is."""
+    options: dict[Slot, list[str | None]] = {}
+    parameters = inspect.signature(function).parameters.values()
+    for p in parameters:
+        slot = Slot(
+            p.name,
+            "keyword" if p.kind == p.KEYWORD_ONLY or p.default is not p.empty else "positional",
+        )
+        if p.kind == p.VAR_POSITIONAL:  # SciPy's style
+            options |= {Slot(role, "positional"): [role] for role in _REQUIRED[len(options) : 3]}
+        elif p.default is not p.empty:
+            options[slot] = [*(role for role in _hints(p.name) if role != "rate"), None]
+        elif p.kind != p.VAR_KEYWORD:
+            options[slot] = [*dict.fromkeys(_hints(p.name) + _REQUIRED)]
+    for slot, value in {} if strict else outside_values(function).items():
+        hints = _hints(slot.name)
+        if isinstance(value, np.ndarray) or value is None:
+            options[slot] = [None, *dict.fromkeys(hints + _REQUIRED[:3])]
+        elif {"lambda_", "b"} & {*hints}:
+            options[slot] = [*hints, None]
+        elif type(value) is int and value > 1:
+            options[slot] = (
+                ["m", "n", "features", None] if "m" in hints else [None, "m", "n", "features"]
+            )
+    return options
+
+
+def _orders(function: Callable[..., Any], strict: bool) -> list[tuple[int, dict[Slot, str]]]:
+    """Ways to give the slots their roles, each with the number of names that it goes against."""
+    options, orders = _options(function, strict), []
+    for roles in itertools.islice(itertools.product(*options.values()), 200_000):
+        if all(roles.count(role) == 1 for role in _REQUIRED[:3]) and all(
+            roles.count(r) < 2 for r in _REQUIRED[3:5]
+        ):
+            chosen = {slot: role for slot, role in zip(options, roles, strict=True) if role}
+            hinted = (
+                (_hints(slot.name), role) for slot, role in chosen.items() if slot.kind != "global"
+            )
+            orders.append(
+                (sum(bool(hints) and role not in hints for hints, role in hinted), chosen)
+            )
+    return sorted(orders, key=lambda order: order[0])[:MOST_ORDERS]
+
+
+def _picks(result: Any, n: int) -> Iterator[Picks]:
+    """Where the gradient and the cost could be, by their sizes."""
+    keys, parts = zip(*parts_of(result), strict=True)
+    sizes = [np.size(part) if np.asarray(part).dtype.kind in "fiub" else 0 for part in parts]
+    scalars = [i for i, size in enumerate(sizes) if size == 1]
+    for i in (i for i, size in enumerate(sizes) if size == n and n in np.shape(parts[i])):
+        yield from (Picks((i,), cost) for cost in scalars or [None])  # type: ignore[list-item]
+    for i in (i for i, size in enumerate(sizes) if size == n - 1):
+        for bias in sorted(scalars, key=lambda j: (not _hints(keys[j][1:]), abs(j - i), j < i)):
+            yield Picks((bias, i), next((j for j in scalars if j != bias), None))
+    if len(scalars) == n:
+        yield Picks()
+
+
+def _is_right(judge: Judge, answer: Answer, problem: Problem, part: int) -> bool:
+    """Part 0 is the cost, and part 1 the gradient."""
+    with contextlib.suppress(Fault):
+        got = answer.gradient(problem) if part else answer.cost(problem)
+        return np.allclose(got, judge.expected(problem)[part], CLOSE, CLOSE / 10)
+    return False
+
+
+def _candidates(
+    function: Callable[..., Any],
+    problem: Problem,
+    layouts: list[Layout],
+    cost_only: bool,
+    strict: bool,
+) -> Iterator[Answer]:
+    """The readings that run and give results of the right sizes. Names are defied only at need."""
+    found = False
+    for _, orders in itertools.groupby(_orders(function, strict), key=lambda order: order[0]):
+        for (_, roles), layout in itertools.product(orders, layouts):
+            answer = Answer(function, roles, layout)
+            with contextlib.suppress(Fault, ValueError):
+                result = answer.call(problem)
+                options = list(_picks(result, len(problem.theta)))
+                if cost_only:
+                    options = [picks for picks in options if picks.cost is not None]
+                    options += [Picks(cost=0)] if np.size(next(parts_of(result))[1]) == 1 else []
+                found |= bool(options)
+                yield from (replace(answer, picks=picks) for picks in options)
+        if found:
+            return
+
+
+def read(
+    function: Callable[..., Any],
+    judge: Judge,
+    cost_only: bool = False,
+    strict: bool = False,
+    like: Answer | None = None,
+) -> list[Answer]:
+    """The reading under which the function is right; or else a few under which it runs.
+
+    `strict` allows only the course's layout and objective. `like` is tried first.
+    """
+    if not callable(function):
+        raise TypeError(f"Expected a function of (theta, X, y); got {type(function).__name__}.")
+    layouts = (
+        [Layout()]
+        if strict
+        else sorted(LAYOUTS, key=lambda layout: not like or layout != like.layout)
+    )
+    for shape in TRIAL_SHAPES:
+        problem, scored = random_problem(np.random.default_rng(0), *shape, 0.0), {}
+        for answer in _candidates(function, problem, layouts, cost_only, strict):
+            parts = [0] if cost_only else [1] if answer.picks.cost is None else [1, 0]
+            with contextlib.suppress(Fault):
+                output = np.round(
+                    [
+                        answer.cost(problem) if not k else answer.gradient(problem).sum()
+                        for k in parts
+                    ],
+                    9,
+                )
+                aims = AIMS[:1] if strict else AIMS
+                rights = [
+                    any(_is_right(judge, replace(answer, aim=a), problem, k) for a in aims)
+                    for k in parts
+                ]
+                if all(rights) or (rights[0] and answer.layout == DEEP_LEARNING):
+                    return [answer]
+                scored.setdefault(
+                    output.tobytes(),
+                    ([not np.isfinite(output[0]), *(not r for r in rights)], answer),
+                )
+        if scored:
+            ranked = sorted(scored.values(), key=lambda pair: pair[0][1:] + pair[0][:1])
+            return [answer for score, answer in ranked if score == ranked[0][0]][:MOST_READINGS]
+    return [_plainest(function, problem, strict)]
+
+
+def _plainest(function: Callable[..., Any], problem: Problem, strict: bool) -> Answer:
+    """No reading gives results of the right sizes. Find one that runs, to say what it does give."""
+    orders, reason = _orders(function, strict), ""
+    for (_, roles), layout in itertools.product(orders[:1], LAYOUTS[: 1 if strict else None]):
+        answer = Answer(function, roles, layout)
+        try:
+            sizes = [np.size(part) for _, part in parts_of(answer.call(problem))]
+            return replace(answer, picks=Picks((int(np.argmax(sizes)),)) if sizes[1:] else Picks())
+        except Fault as fault:
+            reason = reason or str(fault)
+    if reason == UNANSWERED or "returns None" in reason:
+        raise Fault(reason)
+    reason = reason or f"It takes {inspect.signature(function)}, and needs theta, X and y."
+    tried = "" if strict else ", in any order or layout of its arguments"
+    names = [slot.name for slot in outside_values(function) if slot.kind == "global"]
+    reads = f" It reads the global {listed(names)}: use the arguments instead." if names else ""
+    raise Fault(f"I could not call it{tried}. {reason}{reads}")
+
+
+def aims_of(judge: Judge, answer: Answer, part: int) -> list[Aim]:
+    """The objectives under which its cost (0) or its gradient (1) is right, penalty included."""
+    problem = random_problem(np.random.default_rng(1), 9, 3, 1.7 * answer.takes_lambda)
+    return [aim for aim in AIMS if _is_right(judge, replace(answer, aim=aim), problem, part)]
+
+
+def describe(answer: Answer) -> list[str]:
+    """Which reading was used, unless it is the course's own."""
+    roles, layout, notes = answer.roles, answer.layout, []
+    words = {
+        "theta": "the weights",
+        "X": "the features",
+        "y": "the labels",
+        "b": "the intercept",
+        "lambda_": "λ",
+    }
+    words |= {
+        "m": "the number of rows",
+        "n": "the number of parameters",
+        "features": "the number of features",
+    }
+    if list(roles.values()) != _REQUIRED[: len(roles)] or any(
+        slot.kind in ("global", "attribute") for slot in roles
+    ):
+        where = {"global": "the global ", "attribute": "self."}
+        said = (
+            f"{where.get(s.kind, '')}{s.name} as {words.get(role, 'a rate of 1')}"
+            for s, role in roles.items()
+        )
+        notes.append(f"I read {listed(said, longest=None)}.")
+    if len(answer.picks.gradient) == 2 and answer.picks.gradient != (0, 1):
+        notes.append("I read its result as (dw, db). The course's order is (dj_db, dj_dw).")
+    elif answer.picks.cost and answer.picks.gradient == (0,):
+        notes.append("I read its result as (gradient, J). The course's order is (J, gradient).")
+    ways = [
+        f"{what} as a {shape}"
+        for what, shape in zip(("the weights", "the labels"), layout[:2], strict=True)
+        if shape != "flat"
+    ]
+    flags = {
+        "a column of X for each sample": layout.across,
+        "no ones in X": layout.bare,
+        "np.matrix": layout.matrix,
+    }
+    if ways := ways + [way for way, used in flags.items() if used]:
+        notes.append(f"It is written for {listed(ways, longest=None)}. {_with_flat_arrays(answer)}")
+    return notes
+
+
+def _with_flat_arrays(answer: Answer) -> str:
+    flat = replace(answer, layout=Layout(signed=answer.layout.signed))
+    problem = random_problem(np.random.default_rng(0), *TRIAL_SHAPES[0], 1.0 * answer.takes_lambda)
+    try:
+        flat.gradient(problem) if answer.picks != Picks(cost=0) else flat.cost(problem)
+    except Fault as fault:
+        if fault.__cause__:
+            return f"With the course's flat arrays it would raise {type(fault.__cause__).__name__}."
+        return f"With the course's flat arrays: {fault}"
+    return "With the course's flat arrays it would run, and give other numbers."

@@ -1,0 +1,304 @@
+"""The offline grader. Inputs are drawn afresh each time, so remembered answers earn nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from pytensor.graph import ancestors
+
+from .. import by_hand
+from ..arguments import Array
+from ..autodiff import backward, display
+from ..autodiff.circuit import Circuit
+from ..autodiff.display import numbers
+from ..autodiff.report import UNANSWERED, Fault, Report, explain_exception, floats, learners_line
+from ..backend.capture import no_python_equality
+from ..backend.linker import NUMPY, evaluate, function
+from ..backend.rewrites import op_name
+from ..costs import Tensor, cross_entropy, l2
+from .checker.probes import random_problem
+from .checker.verdict import check
+
+Function = Callable[..., Any]
+
+
+class Mark(NamedTuple):
+    points: int
+    possible: int
+    feedback: str
+
+
+@dataclass(repr=False)
+class Grade:
+    """`score` and `possible` are plain integers. `parts` has a `Mark` for each part handed in."""
+
+    parts: dict[str, Mark]
+
+    @property
+    def score(self) -> int:
+        return sum(mark.points for mark in self.parts.values())
+
+    @property
+    def possible(self) -> int:
+        return sum(mark.possible for mark in self.parts.values())
+
+    def _rows(self) -> list[list[str]]:
+        return [[name, f"{m.points}/{m.possible}", m.feedback] for name, m in self.parts.items()]
+
+    def __repr__(self) -> str:
+        rows = [f"{name:<22} {points:>5}  {text}" for name, points, text in self._rows()]
+        return "\n".join([*rows, f"Score: {self.score}/{self.possible}"])
+
+    def _repr_html_(self) -> str:
+        total = f"<p><b>Score: {self.score}/{self.possible}</b></p>"
+        return display.html(display.table(["part", "points", "feedback"], self._rows()), total)
+
+
+def grade(**answers: Function | None) -> Grade:
+    """Mark the homework's functions, and explain what is wrong with them.
+
+    Args:
+        answers: each function under the name of its part: sigmoid, cost, gradient, predict,
+            regularised_cost, regularised_gradient, symbolic_cost, compile_update, backward_rule
+            or hessian_vector_product.
+
+    >>> tl.grade(sigmoid=lambda z: 1 / (1 + np.exp(-z))).score
+    5
+    """
+    if set(answers) - set(PARTS) or not answers:
+        raise ValueError(
+            f"grade takes any of {', '.join(PARTS)}; got {', '.join(answers) or 'none'}."
+        )
+    marks = {}
+    for name, answer in answers.items():
+        points, test = PARTS[name]
+        try:
+            if answer is None:
+                raise Fault(UNANSWERED)
+            with np.errstate(all="ignore"):
+                test(answer, np.random.default_rng())
+            marks[name] = Mark(points, points, "Right.")
+        except (Exception, SystemExit) as error:
+            marks[name] = Mark(0, points, explain_exception(error))
+    return Grade(marks)
+
+
+def _require(
+    got: ArrayLike, right: ArrayLike, what: str, hints: dict[str, Any] | None = None
+) -> None:
+    """`hints` has the results of likely slips, by the sentence that names each."""
+    values = floats(got)
+
+    def equals(other: ArrayLike) -> bool:
+        return values.shape == np.shape(other) and np.allclose(values, other, rtol=1e-5, atol=1e-7)
+
+    if not equals(right):
+        hint = next((text for text, value in (hints or {}).items() if equals(value)), "")
+        if values.shape != np.shape(right):
+            hint = hint or f"The shape is {values.shape}, not {np.shape(right)}."
+        raise Fault(f"{hint} {what} is {numbers(values)}, but should be {numbers(right)}.".strip())
+
+
+def _require_ok(report: Report, lead: str = "", with_notes: bool = True) -> None:
+    if not report.ok:
+        notes = report.notes if with_notes or not report.mistakes else []
+        raise Fault(" ".join([lead, *report.mistakes, *notes]).strip())
+
+
+def _refuse_pytensor(answer: Function, *arguments: ArrayLike) -> None:
+    """Call an answer once, and see whether it has PyTensor do its work."""
+    modules, previous = set(), sys.getprofile()
+    sys.setprofile(lambda frame, *_: modules.add(frame.f_globals.get("__package__")))
+    try:
+        with contextlib.suppress(Exception):  # the probes will meet it again
+            answer(*arguments)
+    finally:
+        sys.setprofile(previous)
+    if "pytensor.compile" in modules or "pytensor.tensor" in modules:
+        raise Fault("This part is to be worked out by hand, in NumPy, but yours calls PyTensor.")
+
+
+def _checked(answer: Function, rng: Generator, is_cost: bool, with_lambda: bool) -> None:
+    _refuse_pytensor(answer, *random_problem(rng, 5, 3, 1.0)[: 3 + with_lambda])
+    gradient, cost = (None, answer) if is_cost else (answer, None)
+    _require_ok(check(gradient, cost, None, int(rng.integers(2**32)), with_lambda))
+
+
+def _sigmoid(answer: Function, rng: Generator) -> None:
+    for z in (
+        rng.normal(),
+        rng.normal(size=3),
+        8 * rng.normal(size=(2, 3)),
+        np.array([-30, 0, 30.0]),
+    ):
+        hints = {"The exponent has the wrong sign.": by_hand.sigmoid(-z)}  # type: ignore[arg-type]
+        _require(answer(np.copy(z)[()]), by_hand.sigmoid(z), f"sigmoid({numbers(z)})", hints)  # type: ignore[arg-type]
+
+
+def _predict(answer: Function, rng: Generator) -> None:
+    theta, X, _, _ = random_problem(rng, 400, 3, 0.0)
+    X[:2, 1], X[:2, 2] = (np.array([-1e-3, 1e-3]) - theta[0]) / theta[1], 0  # either side of ½
+    z = X @ theta
+    hints = {
+        "These are probabilities: compare them with 0.5.": by_hand.sigmoid(z),
+        "You compare the score with 0.5: that threshold is for the probability.": z >= 0.5,
+        "The classes are swapped.": z < 0,
+    }
+    _require(floats(answer(theta.copy(), X.copy())).squeeze(), z >= 0, "The prediction", hints)
+
+
+@contextlib.contextmanager
+def _building() -> Iterator[None]:
+    """While a student's code builds a graph, say what its usual errors mean."""
+    try:
+        with no_python_equality():
+            yield
+    except Exception as error:
+        hint, text = "", str(error)
+        if "np." in learners_line(error):
+            hint = (
+                "NumPy cannot build a graph: use pt in the place of np, as in pt.mean and pt.dot."
+            )
+        elif "must be a scalar" in text:
+            hint = "grad needs one number: sum it. On symbolic vectors, np.dot and * work entry by entry."
+        elif type(error).__name__ == "UnusedInputError":
+            raise Fault(
+                "An input of your function is never used. If that is the rate, pass updates= to "
+                "pytensor.function, with the rate in the new value of theta."
+            ) from None
+        elif "Length of" in text:
+            hint = "A symbolic array has no len: use X.shape[0]."
+        raise Fault(f"{explain_exception(error)} {hint}".strip()) from None
+
+
+def _symbolic(answer: Function, *inputs: Tensor) -> Tensor:
+    with _building():
+        result = answer(*inputs)
+    if not isinstance(result, Tensor):
+        floats(None if result is None else 0)
+        raise Fault(f"Return a PyTensor expression, not {type(result).__name__}.")
+    return result
+
+
+def _symbolic_cost(answer: Function, rng: Generator) -> None:
+    inputs = [pt.dvector("theta"), pt.dmatrix("X"), pt.dvector("y"), pt.dscalar("lambda_")]
+    if (cost := _symbolic(answer, *inputs)).ndim:
+        raise Fault(
+            "The cost must be a scalar. Use pt.dot or @ (np.dot is elementwise here), and sum."
+        )
+    run = function(inputs, [cost])
+    report = check(
+        None,
+        lambda theta, X, y, lambda_: run(theta, X, y, lambda_)[0],
+        None,
+        int(rng.integers(2**32)),
+        True,
+    )
+    _require_ok(report, with_notes=False)
+
+
+def _compile_update(answer: Function, rng: Generator) -> None:
+    start, X, y, _ = random_problem(rng, 9, 4, 0.0)
+    theta = pytensor.shared(start.copy(), name="theta")
+    with _building():
+        step = answer(theta, NUMPY)
+    if not isinstance(step, pytensor.compile.Function):
+        raise Fault(f"Return the result of pytensor.function, not {type(step).__name__}.")
+    inputs = [i.variable for i in step.maker.inputs if not i.implicit]
+    if [v.ndim for v in inputs] != [2, 1, 0]:
+        raise Fault(
+            "Your function's inputs must be the matrix X, the vector y and a scalar rate, in that "
+            f"order; it takes {', '.join(map(str, inputs)) or 'none'}."
+        )
+
+    def after(at: Array, *given: ArrayLike) -> tuple[Array, Array]:
+        theta.set_value(at.astype(float))
+        cost = step(*(np.asarray(value, v.dtype) for value, v in zip(given, inputs, strict=True)))
+        return theta.get_value(), cost
+
+    (slow, cost), fast = after(start, X, y, 0.25), after(start, X, y, 0.5)[0]
+    if np.array_equal(fast, start):
+        raise Fault("Calling it leaves theta as it was: pass updates= to pytensor.function.")
+    if np.allclose(slow, fast):
+        raise Fault("The step is the same at any rate: a fixed number is frozen into the graph.")
+    if np.allclose(2 * slow, fast):
+        raise Fault(
+            "The update replaces theta by the step. Its new value is theta − rate × gradient."
+        )
+    if not np.allclose(2 * (start - slow), start - fast):
+        raise Fault(
+            "The new value is not theta minus the rate times something that the rate leaves alone."
+        )
+
+    def followed(theta: Array, X: Array, y: Array) -> Array:
+        return (theta - after(theta, X, y, 0.5)[0]) / 0.5
+
+    # The gradient is `grad`'s, so its rounding at large scores is not the student's mistake.
+    report = check(followed, None, None, int(rng.integers(2**32)), False, large_scores=False)
+    _require_ok(report, "Judging by the step that it takes:", with_notes=False)
+    _require(np.squeeze(floats(cost)), by_hand.cost(start, X, y), "The cost that it returns")
+
+
+def _backward_rule(answer: Function, rng: Generator) -> None:
+    theta, X, h_bar = pt.dvector("theta"), pt.dmatrix("X"), pt.dvector("h_bar")
+    h = pt.sigmoid(z := pt.dot(X, theta))
+    z.name, h.name = "z", "h"
+    for m, n in (7, 4), (4, 4), (2, 6):
+        (start, A, _, _), adjoint = random_problem(rng, m, n, 0.0), rng.normal(size=m)
+        _refuse_pytensor(answer, start.copy(), A.copy(), adjoint.copy())
+        (J := pt.sum(h * h_bar)).name = "J"
+        circuit = Circuit(J, {theta: start, X: A, h_bar: adjoint}, [theta], backward.MOST_NODES)
+        report = backward.judge(
+            circuit, lambda at: answer(at[theta].copy(), A.copy(), adjoint.copy()), [theta]
+        )  # noqa: B023
+        _require_ok(report, with_notes=False)
+
+
+def _hessian_vector_product(answer: Function, rng: Generator) -> None:
+    theta, X, y, lambda_ = problem = random_problem(rng, 4, 7, rng.uniform(1, 3))
+    at, v, direction = pt.dvector("theta"), pt.dvector("v"), rng.normal(size=7)
+    cost = (pt.sum(cross_entropy(X @ at, y)) + lambda_ * l2(at[1:])) / len(y)
+    product, given = _symbolic(answer, cost, at, v), {at: theta, v: direction}
+    H, g = by_hand.hessian(*problem), by_hand.gradient(*problem)
+    steps = [u for u in ancestors([product]) if isinstance(u, Tensor)]
+    # X has fewer entries than H, so only a Hessian is as large. A scan builds one row by row.
+    if "Scan" in map(op_name, steps) or any(
+        value.size >= H.size for value in evaluate(steps, given)
+    ):
+        raise Fault("Yours forms the n × n Hessian, which the task forbids. Differentiate ∇J · v.")
+    hints = {
+        "That is ∇J · v: differentiate it once more.": g @ direction,
+        "That is ∇J times v: sum it, and differentiate once more.": g * direction,
+        "v is not used: differentiate ∇J · v, not the sum of ∇J.": H.sum(axis=1),
+        "That is only ∇J: take its dot product with v, and differentiate once more.": g,
+        "v multiplies the result entry by entry: it belongs inside the second grad.": H.sum(axis=1)
+        * direction,
+        "That is the gradient of the mean of ∇J times v: take their sum.": H @ direction / len(H),
+        "That is v · Hv, one number: leave out the last dot product.": direction @ H @ direction,
+    }
+    _require(evaluate([product], given)[0], H @ direction, "The product", hints)
+
+
+# The course's six parts make 100 points, and the four on autodiff another 100.
+PARTS: dict[str, tuple[int, Callable[[Function, Generator], None]]] = {
+    "sigmoid": (5, _sigmoid),
+    "cost": (30, partial(_checked, is_cost=True, with_lambda=False)),
+    "gradient": (30, partial(_checked, is_cost=False, with_lambda=False)),
+    "predict": (5, _predict),
+    "regularised_cost": (15, partial(_checked, is_cost=True, with_lambda=True)),
+    "regularised_gradient": (15, partial(_checked, is_cost=False, with_lambda=True)),
+    "symbolic_cost": (25, _symbolic_cost),
+    "compile_update": (25, _compile_update),
+    "backward_rule": (25, _backward_rule),
+    "hessian_vector_product": (25, _hessian_vector_product),
+}

@@ -1,0 +1,50 @@
+"""Find a plain cause of separation: one column, or one reference level."""
+
+import numpy as np
+import pandas as pd
+
+from ..arguments import Array, Table, listed
+from ..solver.rows import Rows
+from .columns import codes, numbers
+from .design import Design
+
+Cause = tuple[str, str, str]  # a sentence, and its remedies in Python and on the command line
+
+
+def causes_of_separation(X: Table, design: Design, rows: Rows, classes: Array) -> list[Cause]:
+    live = slice(None) if rows.w is None else rows.w > 0
+    y, count = rows.y[live], len(classes)
+    alone: dict[int, list[str]] = {k: [] for k in range(count)}  # the columns that set each apart
+    causes = []
+    for j, (_, column) in enumerate(pd.DataFrame(X, copy=False)[live].items()):
+        name = str(design.columns[j])
+        if j in design.levels:
+            seen = np.zeros((len(design.levels[j]), count), bool)
+            seen[codes(column, name, design.levels[j]), y] = True
+            apart = ~seen[seen.sum(axis=1) > 1].any(axis=0)
+            if not seen[0].all() and seen[1:].all(axis=1).any() and design.has_reference(j):
+                causes.append(_reference(name, design.levels[j][0], classes[~seen[0]]))
+        else:
+            low, high = pd.Series(numbers(column, name)).groupby(y).agg(["min", "max"]).T.to_numpy()
+            above = low[:, None] > high
+            apart = np.maximum(above.sum(axis=0), above.sum(axis=1)) == count - 1
+        for k in np.flatnonzero(apart).tolist():
+            alone[k].append(name)
+    for k, names in alone.items():
+        if names and (count > 2 or k):
+            which = f"{classes[k]} from the other classes" if count > 2 else "the classes"
+            subject = f"Each of {listed(names)}" if names[1:] else f"The column {names[0]}"
+            advice = "If that is because it gives the answer away, leave it out"
+            causes.append(
+                (f"{subject} separates {which} alone.", f"{advice}.", f"{advice} (--drop).")
+            )
+    return causes
+
+
+def _reference(name: str, level: object, absent: Array) -> Cause:
+    return (
+        f"The reference level of {name}, '{level}', is a cause: it has no row of class "
+        f"{listed(absent)}, and the other levels are measured from it.",
+        f"To choose another, make {name} a pd.Categorical with a commoner level first.",
+        f"To choose another, use --reference '{name}=LEVEL'.",
+    )

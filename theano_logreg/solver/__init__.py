@@ -1,0 +1,1 @@
+"""From rows of numbers to an optimum. It sees arrays only: no tables, names or labels."""

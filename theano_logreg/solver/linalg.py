@@ -1,0 +1,54 @@
+"""Factor the Gram matrix of a design: quickly where it is well conditioned, by QR where not."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..arguments import Array
+from ..backend.threads import spread_sum
+from .rows import BLOCK_CELLS, Block, Rows
+
+EPS = float(np.finfo(float).eps)
+MOST_INFLATION = 1e8  # of the variances, summed: beyond it, Cholesky has lost half its digits
+
+
+def gram(A: Array, weights: Array | None = None) -> Array:
+    """Aᵀ · diag(weights) · A."""
+    if weights is not None and weights.min(initial=0) < 0:
+        return (A.T * weights) @ A
+
+    def of(rows: slice) -> Array:
+        B = A[rows] if weights is None else A[rows] * np.sqrt(weights[rows])[:, None]
+        return B.T @ B  # NumPy sees the symmetry, and does half the work
+
+    if A.size <= BLOCK_CELLS:
+        return of(slice(None))
+    size = max(BLOCK_CELLS // A.shape[1], 2 * A.shape[1])  # no large copy
+    return spread_sum(of, [slice(i, i + size) for i in range(0, len(A), size)])
+
+
+def inverse_root(H: Array) -> Array | None:
+    """T with T·Tᵀ = H⁻¹, unless H is indefinite or forming it has cost half its digits."""
+    if not H.size:
+        return H
+    R, failed = lapack.dpotrf(H.T)
+    if failed:
+        return None
+    T = lapack.dtrtri(R, overwrite_c=True)[0]
+    scaled = (T.T * np.sqrt(H.diagonal())).ravel()  # its square sums the variance inflations
+    return T if scaled @ scaled < MOST_INFLATION else None
+
+
+def qr_root(A: Array) -> Array:
+    return np.asarray(np.linalg.qr(A, mode="r"))
+
+
+def triangle(rows: Rows, weighted: Callable[[Block], Array]) -> Array:
+    """R of the QR factorisation of `weighted` blocks, stacked."""
+    parts = rows.sum(lambda block: [qr_root(weighted(block))])
+    return parts[0] if len(parts) == 1 else qr_root(np.vstack(parts))
+
+
+def submatrix(H: Array, kept: Array) -> Array:
+    return H if len(kept) == len(H) else H[np.ix_(kept, kept)]

@@ -1,0 +1,85 @@
+"""Find the columns that are constant, or a combination of earlier ones."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ..arguments import Array
+from .linalg import EPS, gram, inverse_root, submatrix, triangle
+from .rows import Block, Rows
+
+RANK_CUTOFF = 1e-12  # a column with less than this share of its own is redundant
+
+
+def without_outliers(A: Array) -> Array:
+    """Shrink outlying rows, which would drown the others. Rank and separation do not change."""
+    typical = np.median(np.abs(A[:: len(A) // 200 + 1]), axis=0) if len(A) else np.zeros(A.shape[1])
+    size = np.abs(A[:, typical > 0] / typical[typical > 0]).max(axis=1, initial=1)
+    return A / size[:, None]
+
+
+def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple[Array, Array]:
+    """Of the columns `among`, those that are no combination of earlier ones.
+
+    Also a null vector for each of the others, as the columns of a matrix. A penalty shares a
+    coefficient among duplicates, so with one, `only_constants` are redundant.
+    """
+    sizes = np.sqrt(rows.sum(lambda block: np.einsum("ij,ij->j", block.A, block.A)))
+    if not np.isfinite(sizes).all():
+        raise FloatingPointError
+    rounding = _rounding(sizes, rows.centre)
+    varies = among[sizes[among] > 2 * rounding[among]]
+    if only_constants or not len(varies) or _plainly_independent(rows, varies, rounding):
+        kept, null = varies, np.zeros((rows.n, 0))
+    else:
+        R = triangle(rows, lambda block: without_outliers(block.A))
+        kept, null = _one_by_one(R, varies, _rounding(np.linalg.norm(R, axis=0), rows.centre))
+    if len(varies) == len(among):
+        return kept, null
+    return kept, np.hstack([null, _unit_vectors(rows.n, np.setdiff1d(among, varies))])
+
+
+def _plainly_independent(rows: Rows, among: Array, rounding: Array) -> bool:
+    T = inverse_root(submatrix(rows.sum(lambda block: gram(block.A)), among))
+    return T is not None and (rounding[among] @ np.abs(T)).max() < 0.25
+
+
+def _rounding(sizes: Array, centre: Array) -> Array:
+    """The rounding that a column came with grows with its offset, which centring has hidden."""
+    return EPS * (sizes + np.abs(np.append(0, centre)) * sizes[0])
+
+
+def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
+    """Gram-Schmidt in the user's order, so that the later of two duplicates is the one named."""
+    Q, U = np.zeros((len(R), len(R)), order="F"), np.zeros((len(R), len(R)))
+    kept: list[int] = []
+    null, sizes = [], np.linalg.norm(R, axis=0)
+    for j in among:
+        k = len(kept)
+        own, shared = R[:, j], np.zeros(k)
+        for _ in range(2):  # once leaves too much behind
+            overlap = own @ Q[:, :k]
+            own, shared = own - Q[:, :k] @ overlap, shared + overlap
+        vector = np.zeros(R.shape[1])
+        vector[j], vector[kept] = 1, -solve_triangular(U[:k, :k], shared, check_finite=False)
+        length = np.linalg.norm(own)
+        if k < len(R) and length > max(RANK_CUTOFF * sizes[j], 2 * np.abs(vector) @ rounding):
+            Q[:, k], U[:k, k], U[k, k] = own / length, shared, length
+            kept.append(j)
+        else:
+            share = np.abs(vector) * sizes
+            null.append(np.where(share > 100 * EPS * share.sum(), vector, 0))
+    return np.array(kept, dtype=int), np.reshape(null, (-1, R.shape[1])).T
+
+
+def _unit_vectors(n: int, which: Array) -> Array:
+    return (np.arange(n)[:, None] == which).astype(float)
+
+
+def along(rows: Rows, block: Block, null: Array) -> Array:
+    """block.A @ null, with what is only rounding set to 0."""
+    used = np.flatnonzero(null.any(axis=1))
+    A, null = block.A[:, used], null[used]
+    product = A @ null
+    offsets = np.abs(np.append(0, rows.centre))[used] @ np.abs(null)
+    noise = 100 * RANK_CUTOFF * (np.abs(A) @ np.abs(null)) + 8 * EPS * offsets
+    return np.where(np.abs(product) > noise, product, 0.0)

@@ -1,0 +1,148 @@
+"""Decide whether some direction separates the classes, so that the cost has no finite optimum.
+
+A row's margin is its score, negated where y = 0. The rows are separated if a direction makes
+no margin negative and some positive. A yes always comes with that direction, checked on the rows.
+A no usually comes with positive weights under which the signed rows sum to zero, which rules one
+out. Otherwise it means that a linear programme found none, in float64.
+"""
+
+import numpy as np
+
+from ..arguments import Array
+from .linalg import EPS, triangle
+from .newton import Result, is_minimum
+from .objective import Objective
+from .rank import along, independent, without_outliers
+from .rows import Block, Rows
+
+
+def proves_overlap(objective: Objective, result: Result) -> bool:
+    """Whether a fit without a penalty shows that the rows are not separated.
+
+    Each row's slope r has the sign of its class, and Σ r·x is the gradient. Taking h·(x·δ) from
+    the slopes, with h the curvature and δ the Newton step, makes that sum exactly zero. If no
+    slope loses even half its size, those are the weights that we need. Only the sample's slopes
+    are changed, so this needs no pass over the other rows.
+    """
+    if not is_minimum(objective, result):
+        return False
+    if objective.classes > 1:  # the last exact step changed no probability by even a small share
+        return True
+    T, theta, rows = result.root, result.point, objective.curvature_rows
+    delta = T @ (result.gradient @ T)
+
+    # The gradient is a sum with rounding in it, which could hide the pull of a separated row.
+    def sizes(block: Block) -> Array:
+        pull = np.abs(block.w * objective.by_row(theta, block)[1])
+        return np.sum([pull[part] @ np.abs(block.A[part]) for part in _parts(block)], axis=0)
+
+    doubt = np.abs(T) @ (4 * EPS * rows.sum(sizes) / rows.total @ np.abs(T))
+
+    def failures(block: Block) -> int:
+        _, slope, curvature = objective.by_row(theta, block)
+        shift = np.concatenate([np.abs(block.A[part]) @ doubt for part in _parts(block)])
+        shift += np.abs(block.A @ delta)
+        return int(not (np.abs(curvature) * shift <= np.abs(slope) / 2).all())
+
+    return not rows.sum(failures)
+
+
+def _parts(block: Block) -> list[slice]:
+    """A wide sample is large, so temporary copies are made of a few rows at a time."""
+    return [slice(i, i + 512) for i in range(0, len(block.A) or 1, 512)]
+
+
+def margins(rows: Rows, theta: Array) -> Array:
+    """Each row's margin, or NaN if its weight is 0."""
+    result = np.full(len(rows), np.nan)
+
+    def fill(block: Block) -> int:
+        result[block.positions] = (2 * block.y - 1) * (block.A @ theta)
+        return 0
+
+    rows.sum(fill)
+    return result
+
+
+def separate(rows: Rows, kept: Array, theta: Array) -> tuple[Array, Array] | None:
+    """Rows that are separated, as a mask, and a direction that separates them; or None.
+
+    `theta` is where a fit of the cross-entropy got to. It only says where to look first.
+    """
+    margin = margins(rows, theta)
+    if not (margin <= 1e-3).any():
+        return margin > 0, theta
+    # Rows that the fit is unsure of almost certainly overlap. If so, any separating direction
+    # leaves their scores alone, which leaves few directions and few rows to try.
+    _, null = independent(rows.only(margin < 8), kept)
+    found = _search(rows, null, theta, rescale=True) if null.size else None
+    return found or _search(rows, _whitening(rows, kept), theta, rescale=False)
+
+
+def _whitening(rows: Rows, kept: Array) -> Array:
+    """A basis of all directions, in which the linear programme is well conditioned."""
+    R = triangle(rows, lambda block: without_outliers(block.A[:, kept]))
+    size, basis = np.linalg.norm(R, axis=0), np.zeros((rows.n, len(kept)))
+    inverse = np.linalg.inv(R / size)
+    inverse[np.abs(inverse) < 100 * EPS * np.abs(inverse).max(axis=0)] = 0
+    basis[kept] = inverse / size[:, None] * len(rows) ** 0.5
+    return basis
+
+
+def _search(rows: Rows, basis: Array, theta: Array, rescale: bool) -> tuple[Array, Array] | None:
+    """Look for a separating direction among the combinations of the columns of `basis`."""
+    index, B = _moved(rows, basis)
+    if not len(index):
+        return None
+    if rescale:
+        size = np.array([np.median(np.abs(b[b != 0])) if b.any() else 1.0 for b in B.T])
+        B, basis = B / size, basis / size
+    guess = np.linalg.lstsq(B, margins(rows, theta)[index])[0]
+    B /= np.abs(B).max(axis=1, keepdims=True)
+    mix = guess if (B @ guess).min() > 1e-6 * np.abs(guess).max() else _linear_programme(B)
+    margin, noise = B @ mix, 1e-11 * np.abs(mix).sum()
+    if margin.min() < -noise or margin.max() <= 1e3 * noise:
+        return None
+    # The direction is the proof, so check it on the rows themselves.
+    direction = basis @ mix
+    direction[np.abs(direction) < 1e-11 * np.abs(basis).max(axis=1) * np.abs(mix).max()] = 0
+    if (_moved(rows, direction[:, None])[1] < 0).any():
+        return None
+    separated = np.zeros(len(rows), bool)
+    separated[index[margin > 1e3 * noise]] = True
+    return separated, direction
+
+
+def _moved(rows: Rows, directions: Array) -> tuple[Array, Array]:
+    """The rows whose margins change along some of the directions, and by how much."""
+
+    def of(block: Block) -> list[tuple[Array, Array]]:
+        B = along(rows, block, directions) * (2 * block.y - 1)[:, None]
+        moves = B.any(axis=1)
+        return [(block.positions[moves], B[moves])]
+
+    index, B = map(np.concatenate, zip(*rows.sum(of), strict=True))
+    return index, B
+
+
+def _linear_programme(B: Array) -> Array:
+    """The d in a box with the greatest total margin B·d and none negative.
+
+    It starts from a few rows, and adds those that the answer gets wrong.
+    """
+    from scipy.optimize import linprog
+
+    batch = 1000 + 10 * B.shape[1]
+    active, gain = np.arange(0, len(B), len(B) // batch + 1), B.mean(axis=0)
+    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    while True:
+        zeros = np.zeros(len(active))
+        answer = linprog(-gain, A_ub=-B[active], b_ub=zeros, bounds=(-1, 1), options=options)
+        if not answer.success:  # the bounds are too tight for HiGHS: leave it to Newton
+            return np.zeros(B.shape[1])
+        margin = B @ answer.x
+        margin[active] = 0
+        worst = np.argsort(margin)[:batch]
+        if margin[worst[0]] >= -1e-12:
+            return answer.x
+        active = np.append(active, worst[margin[worst] < 0])

@@ -1,1 +1,0 @@
-"""Tools for learning autodiff: compare, diagnose, draw, step through, derive and grade."""
