@@ -9,7 +9,6 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from PIL import Image
 from scipy.special import expit
 
 import theano_logreg as tl
@@ -136,7 +135,7 @@ def test_nothing_moves_between_steps_and_each_fits_a_small_screen(tmp_path):
     assert adjoints[0] == 0 and adjoints[-1] == len(trace.derivatives)
     for name in "step.png", "step.svg":
         trace.save(tmp_path / name, step=3)
-    assert Image.open(tmp_path / "step.png").format == "PNG"
+    assert (tmp_path / "step.png").read_bytes().startswith(b"\x89PNG")
     assert "Step 3 of" in (tmp_path / "step.svg").read_text("utf-8")
 
 
@@ -176,7 +175,7 @@ def test_large_graphs_and_threads(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(lambda _: tl.draw_graph(COST).svg, range(16)))) == 1
     tl.draw_graph(COST).save(tmp_path / "g.png")
-    assert Image.open(tmp_path / "g.png").format == "PNG"
+    assert (tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ WRONG = {
     "data term is m times too large": lambda t, X, y, k: data(t, X, y) * len(y) + k * w(t) / len(y),
     "lacks sigmoid's slope": lambda t, X, y: X.T @ ((1 - y) / s(-X @ t) - y / s(X @ t)) / len(y),
     "h is used twice, and the share through": lambda t, X, y: X.T @ ((1 - y) * s(X @ t)) / len(y),
-    "multiply by h² − h³": lambda t, X, y: X.T @ ((s(X @ t) - y) * s(X @ t)) / len(y),
+    "uses h in the place of y": lambda t, X, y: X.T @ ((s(X @ t) - y) * s(X @ t)) / len(y),
     "labels are squared": lambda t, X, y: data(t, X, y**2),
     "factor of 0.037": lambda t, X, y: 0.037 * data(t, X, y),
     "log10": lambda t, X, y: data(t, X, y) / np.log(10),

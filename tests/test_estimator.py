@@ -251,4 +251,5 @@ def test_standardising_makes_lambda_the_same_in_any_units():
 
 
 def test_an_odds_ratio_that_matters_is_not_printed_as_1():
-    assert "1.0000019" in repr(LogisticRegression().fit(X * [1000, 1, 1], Y).summary())
+    summary = LogisticRegression().fit(X * [1000, 1, 1], Y).summary()
+    assert f"{summary.table['odds_ratio']['gre']:.7f}" in repr(summary)

@@ -55,6 +55,28 @@ def test_a_million_awkward_rows(case, tier):
     assert_optimal(LogisticRegression().fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("lambda_", [0, 1])
+@pytest.mark.parametrize("numeric", [0, 2])
+def test_categories_stay_codes_and_fit_as_their_dummies_do(lambda_, numeric, tier):
+    (X, y), rng = data(300_000, 2), np.random.default_rng(0)
+    table = pd.DataFrame(X[:, :numeric], columns=["u", "v"][:numeric])
+    for name, count in {"a": 40, "b": 3, "c": 30}.items():
+        shares = 1 / np.arange(1, count + 1) ** 2
+        table.insert(0, name, pd.Categorical(rng.choice(count, len(y), p=shares / shares.sum())))
+    dummies = pd.concat(
+        [pd.get_dummies(table[[c]], drop_first=True, dtype=float) for c in table], axis=1
+    )
+    LogisticRegression(1).fit(table[:50_000], y[:50_000])
+    tracemalloc.start()
+    fit = LogisticRegression(lambda_).fit(table, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.2 * dummies.size * 8
+    plain = LogisticRegression(lambda_).fit(dummies.to_numpy(), y)
+    assert_optimal(plain, dummies.to_numpy(), y)
+    assert_allclose(fit.predict_proba(table), plain.predict_proba(dummies.to_numpy()), atol=1e-6)
+
+
 def test_a_duplicate_among_a_million_rows():
     X, y = data()
     X[:, 3] = X[:, 0] - 2 * X[:, 1]
@@ -85,7 +107,8 @@ def test_hard_problems_repeated_to_a_large_size(kind, seed):
     )
     assert_allclose(large.predict_proba(X), small.predict_proba(X), rtol=0, atol=1e-6)
     errors = [fit.summary().table["std_err"] for fit in (small, large)]
-    assert_allclose(errors[0], errors[1] * k**0.5, 1e-3)
+    # A near tie of 1e-9 leaves the cost flat to rounding, and errors of 1e7 to a few per cent.
+    assert_allclose(errors[0], errors[1] * k**0.5, 0.05 if kind == "nearly separated" else 1e-3)
 
 
 @pytest.mark.parametrize("lambda_", [0, 1])

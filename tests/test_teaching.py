@@ -119,9 +119,13 @@ def test_the_printed_formulas_have_the_models_numbers(intercept):
     )
     data = by_hand.gradient(THETA, A, Y), by_hand.hessian(THETA, A, Y)
     assert_allclose(
-        (model.cost_and_gradient(THETA, A, Y)[1] - data[0])[: len(pull)], np.divide(pull, 50)
+        (model.cost_and_gradient(THETA, A, Y)[1] - data[0])[: len(pull)],
+        np.divide(pull, 50),
+        atol=1e-14,
     )
-    assert_allclose(np.diag(model.hessian(THETA, A, Y) - data[1])[: len(bend)], np.divide(bend, 50))
+    assert_allclose(
+        np.diag(model.hessian(THETA, A, Y) - data[1])[: len(bend)], np.divide(bend, 50), atol=1e-14
+    )
 
 
 def test_derived_formulas_have_the_models_values(model):

@@ -81,9 +81,11 @@ class Circuit:
         wrt: Sequence[Tensor] | None,
         most: int,
     ) -> None:
-        if not isinstance(cost, Tensor) or cost.ndim:
+        if not isinstance(cost, pt.TensorVariable) or cost.ndim:
             got = (
-                f"{cost.ndim} dimension(s): sum it" if isinstance(cost, Tensor) else f"{cost!r:.60}"
+                f"{cost.ndim} dimension(s): sum it"
+                if isinstance(cost, pt.TensorVariable)
+                else f"{cost!r:.60}"
             )
             raise TypeError(f"The expression must be a PyTensor scalar; got {got}.")
         self.names, self.output = graphs.names([cost]), graphs.core(cost)
@@ -103,7 +105,7 @@ class Circuit:
                 self.edges[:0] = self._edges_of(v)
         if self.output not in self.moving:
             raise ValueError("The expression depends on no float input, so it has no derivatives.")
-        self._every = [v for v in ancestors([cost]) if isinstance(v, Tensor)]
+        self._every = [v for v in ancestors([cost]) if isinstance(v, pt.TensorVariable)]
         self._run = to_python(list(self.given), self._every)
 
     def _refuse(self, cost: Tensor, most: int) -> None:
@@ -112,13 +114,11 @@ class Circuit:
             loops = isinstance(op, HasInnerGraph) and not isinstance(op, OpFromGraph)
             if loops or isinstance(op, pt.random.op.RandomVariable):
                 raise ValueError(
-                    f"This graph cannot be traced: it has {'a loop (scan)' if loops else 'a random draw'}."
-                    " Write a loop's steps out, and pass random numbers in as an input."
+                    "This graph cannot be traced, for it has a loop (scan) or a random draw. Write "
+                    "a loop's steps out, and pass random numbers in as an input."
                 )
         if len(self.names) > most:
-            raise ValueError(
-                f"This graph has {len(self.names):,} nodes, and the limit is {most}. Try a part of it."
-            )
+            raise ValueError(f"This graph has {len(self.names):,} nodes, and the limit is {most}.")
 
     def _edges_of(self, v: Tensor) -> list[Edge]:
         (local, loose), incoming, edges = cut_loose(v, self.names), v.type(), []
@@ -145,15 +145,22 @@ class Circuit:
 
     @np.errstate(all="ignore")
     def backward(
-        self, values: Values, known: Values | None = None, cut: Collection[Edge] = ()
+        self,
+        values: Values,
+        known: Values | None = None,
+        changes: Mapping[Edge, Callable[[Array], Array]] | None = None,
     ) -> tuple[Values, dict[Edge, Array]]:
-        """Each node's adjoint, and each edge's share. A `known` adjoint is passed on in its place."""
+        """Each node's adjoint, and each edge's share.
+
+        A `known` adjoint is passed on in the place of the true one, and `changes` has other rules.
+        """
         adjoints = {v: np.zeros(values[v].shape) for v in self.moving}
         adjoints[self.output] = np.ones(values[self.output].shape)
         shares = {}
         for edge in self.edges:
             incoming = (known or {}).get(edge.node, adjoints[edge.node])
-            shares[edge] = edge.back(values, 0 * incoming if edge in cut else incoming)
+            rule = (changes or {}).get(edge) or functools.partial(edge.back, values)
+            shares[edge] = rule(incoming)
             adjoints[edge.source] = adjoints[edge.source] + shares[edge]
         return adjoints, shares
 
@@ -167,8 +174,10 @@ class Circuit:
                 tangents[edge.node] = tangents.get(edge.node, 0) + share
         return tangents
 
-    def shapes(self, values: Values) -> dict[Tensor, tuple[int, ...]]:
+    @functools.cached_property
+    def shapes(self) -> dict[Tensor, tuple[int, ...]]:
         """As the user sees them. Inside PyTensor, X @ theta is a column."""
+        values = self.values()
         shapes = {v: values[v].shape for v in self.names}
         for v in self._every:
             source = graphs.core(v)

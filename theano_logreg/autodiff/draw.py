@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -118,7 +118,7 @@ def _curve(controls: Array) -> Array:
 def picture_of(
     names: dict[Tensor, str],
     results: Sequence[Tensor],
-    shapes: dict[Tensor, Sequence[object]],
+    shapes: Mapping[Tensor, Sequence[object]],
     lit: Sequence[Link] = (),
 ) -> Picture:
     """Each node with its formula and its shape. The edges in `lit` stand out."""
@@ -158,4 +158,4 @@ def draw_graph(expression: Tensor | Sequence[Tensor], *, optimise: bool = False)
         outputs = graphs.optimised(outputs, clone=True)
     results = {graphs.core(v): title for v, title in zip(outputs, titles, strict=True)}
     names = graphs.names(outputs) | {v: title for v, title in results.items() if title}
-    return picture_of(names, list(results), graphs.dimensions(outputs))  # type: ignore[arg-type]
+    return picture_of(names, list(results), graphs.dimensions(outputs))

@@ -1,91 +1,33 @@
 """Find the edge on which a backward pass went wrong, from its results alone.
 
-The results are linear in what crosses any one edge. Look at the error along some direction: if
-one edge is to blame, that number is the change in its share times the tangent that the direction
-gives its source. So each suspect slip is a column of a regression, and an exact fit names it.
+The searches run from the plainest kind of slip to the vaguest, and the first that fits is told.
 """
 
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arguments import Array, listed
+from ..arguments import Array
 from ..costs import Tensor
-from . import graphs, rules
-from .circuit import Circuit, Edge, Values
-from .suspects import Pass, changed_rules, other_slopes
+from . import graphs, rules, suspects
+from .circuit import Circuit, Edge
+from .equations import EXACT, SPARE, Equations, Trial
+from .suspects import Pass
 
-EXACT = 1e-5  # of the error that a fit may leave; a guard such as p + 1e-8 leaves less
-EQUATIONS = 24  # for each result: enough that no fit of a few terms is exact by chance
-SPARE = 2  # the fewest equations that a fit must have beyond its unknowns
-SMOOTH = 2e-3  # of the error that a fit by a smooth curve may leave
-CURVE_TERMS = 10
-
-
-class Trial(NamedTuple):
-    at: Pass
-    errors: Values  # the learner's adjoints less the right ones
+MOST_DIRECTIONS = 150  # for each result, in the last search
 
 
 class Slip(NamedTuple):
-    sentence: str
+    sentence: str  # empty if it could not be named
     edges: list[Edge]  # that could hold it, the likeliest first
-    named: bool = True
+    rank: float = 0  # of the explanations that fit, the lowest is told
 
 
-class Equations:
-    """The errors of some results, seen along random directions."""
-
-    def __init__(
-        self, circuit: Circuit, trials: list[Trial], results: list[Tensor], held: Collection[Tensor]
-    ) -> None:
-        rng, self.trials, seen = np.random.default_rng(0), trials, []
-        self.tangents: list[list[Values]] = [[] for _ in trials]
-        for (at, errors), tangents in zip(trials, self.tangents, strict=True):
-            for v in results:
-                size = np.linalg.norm(errors[v]) + np.linalg.norm(at.adjoints[v]) or 1.0
-                for _ in range(min(errors[v].size, -(-EQUATIONS // len(trials)))):
-                    direction = rng.normal(size=errors[v].shape) / size
-                    tangents.append(circuit.tangents(at.values, {v: direction}, held))
-                    seen.append(np.vdot(direction, errors[v]))
-        self.error = np.array(seen)
-        self._stacks: dict[Tensor, list[Array]] = {}
-
-    def columns(
-        self, source: Tensor, shares: Callable[[Pass], Iterable[tuple[str, Array]]]
-    ) -> dict[str, Array]:
-        """What each of some shares, added to the adjoint of `source`, would add to the errors."""
-        if source not in self._stacks:
-            zeros = np.zeros(self.trials[0].at.values[source].shape)
-            self._stacks[source] = [
-                np.array([t.get(source, zeros).ravel() for t in ts]) for ts in self.tangents
-            ]
-        parts = [
-            {
-                name: stack @ np.broadcast_to(share, at.values[source].shape).ravel()
-                for name, share in shares(at)
-            }
-            for (at, _), stack in zip(self.trials, self._stacks[source], strict=True)
-        ]
-        whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return {name: column for name, column in whole.items() if np.isfinite(column).all()}
-
-    def fit(self, columns: list[Array], target: Array, tolerance: float = EXACT) -> Array | None:
-        """Coefficients that reproduce the target, if there are equations enough to mean something."""
-        if len(target) < len(columns) + SPARE:
-            return None
-        A = np.transpose(columns)
-        sizes = np.linalg.norm(A, axis=0) + 1e-300
-        found = np.linalg.lstsq(A / sizes, target)[0] / sizes
-        return found if self.is_small(A @ found - target, tolerance) else None
-
-    def is_small(self, rest: Array, tolerance: float = EXACT) -> bool:
-        return bool(np.linalg.norm(rest) <= tolerance * np.linalg.norm(self.error))
-
-
-def upstream(circuit: Circuit, v: Tensor, held: Collection[Tensor] = ()) -> list[Edge]:
+def upstream(circuit: Circuit, v: Tensor, held: Collection[Tensor]) -> list[Edge]:
     """The edges whose shares reach v, nearest first."""
     reached, edges = {v}, []
     for edge in reversed(circuit.edges):
@@ -108,194 +50,199 @@ def locate(
     cleared = {edge for v in right if trials[0].at.adjoints[v].round(12).any() for edge in reach[v]}
 
     def explain(results: list[Tensor]) -> Slip:
-        edges = [e for e in reach[results[0]] if all(e in reach[v] for v in results)]
-        edges = [edge for edge in edges if edge not in cleared] or (
-            edges if len(results) == 1 else []
-        )
-        if edges:
-            equations = Equations(circuit, trials, results, held)
-            for search in _one_change, _lost_shares, _own_slope, _something_added, _any_slope:
-                if found := sorted(search(circuit, equations, edges), key=lambda f: f[0]):
-                    if found[0][0] == 0:  # a short cut, such as P − Y, may have lost a term
-                        found += _something_added(circuit, equations, edges)
-                    return Slip(found[0][1], list(dict.fromkeys(e for *_, es in found for e in es)))
-        return Slip("", edges, named=False)
+        shared = [e for e in reach[results[0]] if all(e in reach[v] for v in results)]
+        edges = [edge for edge in shared if edge not in cleared] or ([] if results[1:] else shared)
+        if not edges:
+            return Slip("", [])
+        equations = Equations(circuit, trials, results, held)
+        for search in _one_change, _own_slope, _something_added:
+            if found := sorted(search(circuit, equations, edges), key=lambda slip: slip.rank):
+                if not found[0].rank:  # a lost share may be a term lost from a short cut
+                    found += _something_added(circuit, equations, edges)
+                return Slip(
+                    found[0].sentence, list(dict.fromkeys(e for s in found for e in s.edges))
+                )
+        return Slip("", edges)
 
-    if (together := explain(wrong)).named or len(wrong) == 1:
+    if (together := explain(wrong)).sentence:
         return [together]
-    slips, left = [], list(wrong)
+    open_edges = [
+        e for e in circuit.edges if e not in cleared and any(e in reach[v] for v in wrong)
+    ]
+    if several := next(_several_changes(circuit, trials[0], wrong, open_edges), None):
+        return several
+    slips, left = [], wrong if wrong[1:] else []
     while left:  # a slip that explains one result may explain others too
         slip = explain(left[:1])
-        rest = [v for v in left[1:] if slip.named and slip.edges[0] in reach[v]]
+        rest = [v for v in left[1:] if slip.sentence and slip.edges[0] in reach[v]]
         wider = explain([left[0], *rest]) if rest else slip
-        slips.append(wider if wider.named else slip)
-        left = [v for v in left[1:] if not (wider.named and v in rest)]
-    return slips if any(slip.named for slip in slips) or not together.edges else [together]
+        slips.append(wider if wider.sentence else slip)
+        left = [v for v in left[1:] if not (wider.sentence and v in rest)]
+    if any(slip.sentence for slip in slips) or not together.edges:
+        return slips
+    return [
+        _narrowed(
+            circuit, Equations(circuit, trials[-1:], wrong, held, MOST_DIRECTIONS), together.edges
+        )
+    ]
 
 
-Finding = tuple[float, str, list[Edge]]  # the lowest rank is the likeliest
-
-
-def _one_change(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Iterator[Finding]:
+def _one_change(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Iterator[Slip]:
     """One edge's share is scaled, or follows another rule."""
     for edge in edges:
-        changes = equations.columns(
-            edge.source,
-            lambda at, e=edge: [("", at.shares[e]), *changed_rules(circuit, e, at)],  # type: ignore[misc]
-        )
+        changes = equations.columns(edge.source, partial(suspects.changed_rules, circuit, edge))
         if (right := changes.pop("", None)) is None:
             continue
         theirs = equations.error + right
         factor = float(theirs @ right / (right @ right))
-        simple = any(np.isclose(factor, k) for k in (0, -1, 2, 0.5))
-        if equations.is_small(factor * right - theirs) and (simple or len(right) > SPARE):
-            yield *_scaled(circuit, edge, factor), [edge]
-        for k, (sentence, column) in enumerate(changes.items()):
-            swaps = "in the place of" in sentence  # there are many, so one may fit by chance
+        is_scaled = equations.is_small(factor * right - theirs)
+        if is_scaled and (len(right) > SPARE or np.isclose(factor, [0, -1, 2, 0.5]).any()):
+            yield _scaled(circuit, edge, factor)
+        for sentence, column in changes.items():
+            # These fit a plain factor too, or are so many that one may fit by chance.
+            doubtful = "in the place of" in sentence or "ignores" in sentence
             if equations.is_small(column - theirs):
-                yield 1 + 2 * swaps + k / 1000, sentence, [edge]
-            elif not equations.is_small(theirs) and equations.fit([right], theirs) is None:
-                if (found := equations.fit([column], theirs)) is not None:
-                    yield 5 + swaps, f"{sentence} It also has {_factor(found[0])}.", [edge]
+                yield Slip(sentence, [edge], 3 if doubtful else 1)
+            elif not is_scaled and (found := equations.fit([column], theirs)) is not None:
+                yield Slip(f"{sentence} It also has {_factor(found[0])}.", [edge], 4 + doubtful)
 
 
 def _factor(c: float) -> str:
-    if np.isclose(c, -1):
-        return "the wrong sign"
     inverse = round(1 / c, 3)
-    return f"an extra factor of {f'1/{inverse:g}' if abs(inverse) > 1 and not inverse % 1 else f'{c:.4g}'}"
+    size = f"1/{inverse:g}" if abs(inverse) > 1 and not inverse % 1 else f"{c:.4g}"
+    return "the wrong sign" if inverse == -1 else f"an extra factor of {size}"
 
 
-def _times(count: int) -> str:
-    return "twice" if count == 2 else f"{count} times"
-
-
-def _scaled(circuit: Circuit, edge: Edge, factor: float) -> tuple[float, str]:
+def _scaled(circuit: Circuit, edge: Edge, factor: float) -> Slip:
     u, v, uses = (
         circuit.names[edge.source],
         circuit.names[edge.node],
         len(circuit.uses(edge.source)),
     )
     if abs(factor) < EXACT and uses > 1:
-        return 0, f"{u} is used {_times(uses)}, and the share through {v} is lost: shares add up."
+        return Slip(f"{u} is used {rules.times(uses)}, and the share through {v} is lost.", [edge])
     if abs(factor) < EXACT:
-        return 2, f"Nothing comes back from {v} to {u}, so its adjoint is 0."
+        return Slip(f"Nothing comes back from {v} to {u}, so its adjoint is 0.", [edge], 2)
     share = f"The share of {v} in the adjoint of {u}" if uses > 1 else f"The adjoint of {u}"
-    is_power = graphs.op_name(edge.node) in ("Pow", "Sqr", "Sqrt")
-    return 2 if is_power else 2.5, f"{share} has {_factor(factor)}."
-
-
-def _lost_shares(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Iterator[Finding]:
-    """Two branches are lost at once, as when a mean and a variance are both taken for constants."""
-    at, errors = equations.trials[0]
-    results = {next(iter(tangents)) for tangents in equations.tangents[0]}
-    for cut in itertools.combinations([e for e in edges if circuit.uses(e.source)[1:]], 2):
-        adjoints = circuit.backward(at.values, cut=cut)[0]
-        rests = [(adjoints[v] - at.adjoints[v] - errors[v], errors[v]) for v in results]
-        if all(np.linalg.norm(rest) <= EXACT * np.linalg.norm(error) for rest, error in rests):
-            yield 0, " ".join(_scaled(circuit, edge, 0)[1] for edge in cut), list(cut)
-
-
-def _own_slope(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Iterator[Finding]:
-    """Solve for the learner's own local slope, as a sum of up to two simple ones."""
-    for edge in edges:
-        slopes = equations.columns(
-            edge.source,
-            lambda at, e=edge: [("", at.shares[e]), *other_slopes(circuit, e, at).items()],  # type: ignore[misc]
+    if graphs.op_name(edge.node) in ("Pow", "Sqr", "Sqrt") and round(factor, 4) in (0.5, 2):
+        return Slip(
+            f"{share} has {_factor(factor)}: the slope is {rules.slope(edge, circuit.names)}.",
+            [edge],
+            2,
         )
-        theirs = equations.error + slopes.pop("", np.nan)
-        for terms in itertools.chain.from_iterable(
-            itertools.combinations(slopes, k) for k in (1, 2)
-        ):
-            found = equations.fit([slopes[term] for term in terms], theirs)
-            if found is not None and found.any():
-                op, right = graphs.op_name(edge.node).lower(), rules.slope(edge, circuit.names)
-                should = (
-                    f"{op}'s slope is {right}" if right else f"{op} does not work entry by entry"
-                )
-                v, u = circuit.names[edge.node], circuit.names[edge.source]
-                sentence = f"From {v} to {u} you multiply by {_sum(found, terms)}, but {should}."
-                yield (
-                    len(terms) + (right in ("1", "−1")) + np.abs(np.abs(found) - 1).sum(),
-                    sentence,
-                    [edge],
-                )
-                break
+    return Slip(f"{share} has {_factor(factor)}.", [edge], 2.5)
+
+
+def _sparse_fit(equations: Equations, columns: dict[str, Array]) -> tuple[str, float] | None:
+    """The learner's own version of the first column, as a sum of up to two; and how odd that is."""
+    theirs = equations.error + columns.pop("", np.nan)
+    for terms in itertools.chain(*(itertools.combinations(columns, k) for k in (1, 2))):
+        found = equations.fit([columns[term] for term in terms], theirs)
+        if found is not None and found.any():
+            return _sum(found, terms), len(terms) + float(np.abs(np.abs(found) - 1).sum())
+    return None
 
 
 def _sum(coefficients: Array, terms: Iterable[str]) -> str:
     text = ""
     for c, term in sorted(zip(coefficients, terms, strict=True), key=lambda pair: pair[0] < 0):
-        size = f"{abs(c):.4g}"
-        text += f" {'−' if c < 0 else '+'} {term if size == '1' else size if term == '1' else f'{size} × {term}'}"
+        factors = [part for part in (f"{abs(c):.4g}", term) if part != "1"]
+        text += f" {'−' if c < 0 else '+'} {' × '.join(factors) or 1}"
     return text.removeprefix(" + ").strip()
 
 
-def _something_added(
-    circuit: Circuit, equations: Equations, edges: list[Edge]
-) -> Iterator[Finding]:
-    """An adjoint has a forward value or a constant added to it, or multiplying it."""
-    for source in dict.fromkeys(edge.source for edge in edges):
-        into, u = [edge for edge in edges if edge.source is source], circuit.names[source]
-
-        def extras(at: Pass, source: Tensor = source) -> Iterator[tuple[str, Array]]:
-            adjoint, own = at.adjoints[source], f"adj({circuit.names[source]})"
-            yield from [(own, adjoint), ("1", np.ones(())), (f"|{own}|", abs(adjoint))]
-            for w, name in circuit.names.items():
-                if at.values[w].size == adjoint.size > 1 and at.values[w].shape[0] == len(adjoint):
-                    value = 1.0 * at.values[w].reshape(adjoint.shape)
-                    yield from [(name, value), (f"{own} × {name}", adjoint * value)]
-                    yield f"{own} × {name} × (1 − {name})", adjoint * value * (1 - value)
-            for edge in into:  # noqa: B023
-                if rules.slope(edge, circuit.names) and at.values[edge.node].shape == adjoint.shape:
-                    yield f"adj({circuit.names[edge.node]})", at.adjoints[edge.node]
-                    yield (
-                        f"({rules.slope(edge, circuit.names)})",
-                        edge.back(at.values, 0 * adjoint + 1),
-                    )
-
-        columns = equations.columns(source, extras)
-        theirs = equations.error + columns.get(f"adj({u})", np.nan)
-        for terms in itertools.chain.from_iterable(
-            itertools.combinations(columns, k) for k in (1, 2)
-        ):
-            if (found := equations.fit([columns[term] for term in terms], theirs)) is not None:
-                yield len(terms), f"In the place of adj({u}), you have {_sum(found, terms)}.", into
-                break
-
-
-def _any_slope(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Iterator[Finding]:
-    """The slope is some other smooth function of the operand."""
+def _own_slope(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Iterator[Slip]:
+    """Solve for the learner's own local slope."""
     for edge in edges:
-        values = [at.values[edge.source] for at, _ in equations.trials]
-        right, spread = rules.slope(edge, circuit.names), np.std(values) * 2
-        if right is None or values[0].shape != equations.trials[0].at.values[edge.node].shape:
-            continue
-
-        def curves(
-            at: Pass, edge: Edge = edge, middle: float = np.mean(values), spread: float = spread
-        ) -> Iterator[tuple[str, Array]]:
-            angle = np.arccos(np.tanh((at.values[edge.source] - middle) / spread))
-            yield from (
-                (str(k), at.adjoints[edge.node] * np.cos(k * angle)) for k in range(CURVE_TERMS)
+        slopes = equations.columns(edge.source, partial(suspects.other_slopes, circuit, edge))
+        if found := _sparse_fit(equations, slopes):
+            v, u, op = (
+                circuit.names[edge.node],
+                circuit.names[edge.source],
+                graphs.op_name(edge.node).lower(),
             )
-            yield "right", at.shares[edge]
+            right = rules.slope(edge, circuit.names)
+            should = (
+                f"{op}'s slope is {right}"
+                if right
+                else f"the rule is {rules.rule(edge, circuit.names)}"
+            )
+            sentence = f"From {v} to {u} you multiply by {found[0]}, but {should}."
+            yield Slip(sentence, [edge], 1 + found[1] + (right in ("1", "−1")))
 
-        columns = list(equations.columns(edge.source, curves).values())
-        if (
-            len(equations.error) >= 2 * CURVE_TERMS
-            and equations.fit(columns, equations.error, SMOOTH) is not None
+
+def _something_added(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Iterator[Slip]:
+    """An adjoint is some other simple combination of the values at hand."""
+    for u in dict.fromkeys(edge.source for edge in edges):
+        into = [edge for edge in edges if edge.source is u]
+        if found := _sparse_fit(
+            equations, equations.columns(u, partial(suspects.ingredients, circuit, u))
         ):
-            v, u = circuit.names[edge.node], circuit.names[edge.source]
-            yield (
-                right in ("1", "−1"),
-                f"From {v} to {u} you multiply by another slope than {right}.",
-                [edge],
+            rule = " + ".join(rules.rule(edge, circuit.names) for edge in circuit.uses(u))
+            yield Slip(
+                f"adj({circuit.names[u]}) should be {rule}. Yours is {found[0]}.",
+                into,
+                1 + found[1],
             )
 
 
-def unexplained(circuit: Circuit, edges: list[Edge]) -> str:
-    ends = listed(
-        dict.fromkeys(f"{circuit.names[e.node]} to {circuit.names[e.source]}" for e in edges), 6
-    )
-    return f"I cannot name the slip. It is in the forward pass, or on the way back from {ends}."
+def _several_changes(
+    circuit: Circuit, trial: Trial, wrong: list[Tensor], edges: list[Edge]
+) -> Iterator[list[Slip]]:
+    """Two shares are lost, or the same slip is made at each use of an operation."""
+    at, errors = trial
+
+    def explains(changes: dict[Edge, Callable[[Array], Array]]) -> bool:
+        adjoints = circuit.backward(at.values, changes=changes)[0]
+        rests = [(adjoints[v] - at.adjoints[v] - errors[v], errors[v]) for v in wrong]
+        return all(np.linalg.norm(rest) <= EXACT * np.linalg.norm(error) for rest, error in rests)
+
+    def kinds(edge: Edge, incoming: Array) -> Iterator[tuple[str, str, Array]]:
+        """A slip's kind is its sentence without the names."""
+        now = Pass(
+            at.values, at.adjoints | {edge.node: incoming}, {edge: edge.back(at.values, incoming)}
+        )
+        for sentence, share in suspects.changed_rules(circuit, edge, now, stand_ins=False):
+            words = [
+                w for w in re.findall(r"\b[a-z]{3,}\b", sentence) if w not in circuit.names.values()
+            ]
+            yield " ".join(words), sentence, share
+
+    def share_of(kind: str, edge: Edge, incoming: Array) -> Array:
+        return next(share for other, _, share in kinds(edge, incoming) if other == kind)
+
+    for pair in itertools.combinations([e for e in edges if circuit.uses(e.source)[1:]], 2):
+        if explains(dict.fromkeys(pair, lambda _: np.zeros(()))):
+            yield [_scaled(circuit, edge, 0) for edge in pair]
+    groups: dict[tuple[str, int, str], list[Slip]] = {}
+    for edge in edges:
+        for kind, sentence, _ in kinds(edge, at.adjoints[edge.node]):
+            groups.setdefault((graphs.op_name(edge.node), edge.position, kind), []).append(
+                Slip(sentence, [edge])
+            )
+    for (*_, kind), slips in groups.items():
+        if (
+            kind
+            and slips[1:]
+            and explains({s.edges[0]: partial(share_of, kind, s.edges[0]) for s in slips})
+        ):
+            yield slips
+
+
+def _narrowed(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Slip:
+    """No suspect fits. But errors that some other adjoint at a node would explain, when most errors
+    could not be explained so, show that the rules below that node are right.
+    """
+    possible, telling = [], []
+    for edge in edges:
+        (stack,) = equations.stacks(edge.source)
+        solution, _, rank, _ = np.linalg.lstsq(stack, equations.error, rcond=1e-10)
+        if equations.is_small(stack @ solution - equations.error):
+            possible.append(edge)
+            telling += [edge] if rank < len(stack) else []
+    if len(possible) > 1 and not telling or not possible:
+        return Slip("", possible or edges)
+    u, names = (telling or possible)[-1].source, circuit.names
+    rule = " + ".join(rules.rule(edge, names) for edge in circuit.uses(u))
+    sentence = f"The error first shows in adj({names[u]}), which should be {rule}."
+    return Slip(sentence, [edge for edge in edges if edge.source is u])

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pytensor.tensor as pt
@@ -19,7 +20,7 @@ from ..costs import Tensor
 from .algebra import SYMBOLS, at_most, in_exponentials, is_zero, to_sympy, y, z
 from .formulas import from_sympy, from_text
 
-Answer = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
+Answer: TypeAlias = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
 TRIALS = 1, -1, 0.5, -2, 3, -0.3, 0.05, 1.7, -4.1, 6, -7, 12, -12  # scores, the plainest first
 
 
@@ -71,14 +72,14 @@ def _refute(
 ) -> tuple[str, tuple[float, int]] | None:
     import mpmath
 
-    f = sympy.lambdify(z, pair, "mpmath")
+    f = sympy.lambdify(z, [side.xreplace({sympy.zoo: sympy.nan}) for side in pair], "mpmath")
     for point in points:
         with mpmath.workdps(120):  # so that rounding cannot pass for a counterexample
             try:
                 a, b = (complex(value) for value in f(mpmath.mpf(point)))
             except (ArithmeticError, NameError, TypeError, ValueError):
                 continue
-        if math.isfinite(abs(b)) and abs(a - b) > 1e-10 * (1 + abs(b)):
+        if math.isfinite(abs(b)) and not abs(a - b) <= 1e-10 * (1 + abs(b)):
             yours = f"{a.real:.12g}" if not a.imag else "no real number"
             reason = f"at z = {point}, y = {label} yours gives {yours}, but it is {b.real:.12g}."
             return reason, (point, label)

@@ -121,3 +121,7 @@ def rule(edge: Edge, names: dict[Tensor, str], forward: bool = False) -> str:
     axes = getattr(v.owner.op, "axis", None)
     axis = f", axis {axes[0]}" if isinstance(axes, tuple) and len(axes) < edge.source.ndim else ""
     return _MOVES[name][forward].format(g=arriving, a=texts[0], f=names[v], axis=axis)
+
+
+def times(count: int) -> str:
+    return "twice" if count == 2 else f"{count} times"

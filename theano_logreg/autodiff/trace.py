@@ -16,10 +16,10 @@ from .. import arguments
 from ..arguments import Array
 from ..costs import Tensor
 from . import display, draw, graphs, rules
-from .backward import check_adjoints
 from .canvas import FONT_SIZE, INK, Picture, Text, page
 from .circuit import Circuit, Values
 from .display import glimpse
+from .marking import check_adjoints
 from .report import Report
 
 MOST_NODES = 60
@@ -176,7 +176,7 @@ def trace(
         )
     circuit = Circuit(expression, inputs, wrt, MOST_NODES)
     values = circuit.values()
-    shapes, names = circuit.shapes(values), circuit.names
+    shapes, names = circuit.shapes, circuit.names
     steps = [
         Step(v, f"{draw.label(v, names)} = {glimpse(value)}.", value, None, _links(v, names))
         for v in names
@@ -224,19 +224,18 @@ def _seeds(
 
 
 def _backward(circuit: Circuit, values: Values) -> list[Step]:
-    names, shapes, output = circuit.names, circuit.shapes(values), circuit.output
+    names, shapes, output = circuit.names, circuit.shapes, circuit.output
     steps = [
         Step(output, f"The backward pass starts: adj({names[output]}) = 1.", None, np.ones(()), [])
     ]
     so_far: Values = {}
     for edge, share in circuit.backward(values)[1].items():
-        u, uses = edge.source, len(circuit.uses(edge.source))
-        share = share + np.zeros(values[u].shape)
-        total = so_far.get(u, 0) + share.reshape(shapes[u])
+        u, is_first = edge.source, edge.source not in so_far
+        share = (share + np.zeros(values[u].shape)).reshape(shapes[u])
+        so_far[u] = np.asarray(so_far.get(u, 0) + share)
         text = f"Back through {draw.label(edge.node, names)}: adj({names[u]}) "
-        text += f"{'+=' if u in so_far else '='} {rules.rule(edge, names)} = {glimpse(share.reshape(shapes[u]))}."
-        if u in so_far:
-            text += f" {names[u]} is used {'twice' if uses == 2 else f'{uses} times'}, so its shares add up."
-        so_far[u] = total
-        steps.append(Step(u, text, None, np.asarray(total), [(u, edge.node)]))
+        text += f"{'=' if is_first else '+='} {rules.rule(edge, names)} = {glimpse(share)}."
+        if not is_first:
+            text += f" {names[u]} is used {rules.times(len(circuit.uses(u)))}, so its shares add."
+        steps.append(Step(u, text, None, so_far[u], [(u, edge.node)]))
     return steps

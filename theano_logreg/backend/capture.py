@@ -53,11 +53,12 @@ def no_python_equality() -> Iterator[None]:
         return NotImplemented
 
     with _comparing:
-        before, pt.TensorVariable.__eq__ = pt.TensorVariable.__eq__, refuse
+        kind = pt.TensorVariable
+        before, kind.__eq__, kind.__ne__ = (kind.__eq__, kind.__ne__), refuse, refuse
         try:
             yield
         finally:
-            pt.TensorVariable.__eq__ = before
+            kind.__eq__, kind.__ne__ = before
 
 
 def _call(user_function: Callable[..., Tensor], signature: str, *inputs: Tensor) -> Tensor:

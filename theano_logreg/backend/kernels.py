@@ -22,12 +22,10 @@ from .compiling import compiled
 from .formula import Formula, Y, Z
 from .linker import copied
 from .pointers import aligned, at, prefetch
-from .threads import spread_sum
 from .vector_math import inline, scalar_function, switch
 
 LONGEST_BLOCK = 1024  # rows that the kernel takes through the cache at a time
 BLOCK_CELLS = {"by row": 2**11, "by column": 2**16}  # to stay in the first and second caches
-SHARE_CELLS = 2**19  # work below this is not worth handing to another thread
 
 loop = numba.njit(
     fastmath={"contract", "reassoc", "nsz"},
@@ -187,18 +185,23 @@ def _kernel(formula: Formula) -> Callable[..., Any] | None:
         z: Array,  # room for a block's scores, and three more
         ones: Array,  # as many as a block has rows
         gradient: Array,
+        extra: Array,  # empty, or a part of each row's score, which is replaced by its slope
     ) -> tuple[float, float]:
         n, total, slopes = len(columns), 0.0, 0.0
         for row in range(start, stop, len(ones)):
-            count, first = min(len(ones), stop - row), columns[0] + row * stride
+            count, first = min(len(ones), stop - row), columns[0] + row * stride if n else 0
             if stride:
                 scores_by_row(first, stride, count, n, centre, theta, z)
             else:
                 z[:count] = 0.0
                 for j in range(0, n, 4):
                     scores_by_column(columns, j, row, count, centre, theta, z)
+            for i in range(count if len(extra) else 0):
+                z[i] += extra[np.uintp(row - start + i)]
             value, slope = losses(z, bias, y[row:], w[row:] if len(w) else ones, count)
             total, slopes = total + value, slopes + slope
+            for i in range(count if len(extra) else 0):
+                extra[np.uintp(row - start + i)] = z[i]
             z[count] = z[count + 1] = z[count + 2] = 0.0
             if stride:
                 gradient_by_row(first, stride, count, n, centre, z, gradient)
@@ -211,37 +214,32 @@ def _kernel(formula: Formula) -> Callable[..., Any] | None:
     data = (_ADDRESSES, _INT, _READ, numba.float64, _READ, labels, _READ)
     return compiled(
         sweep,
-        (*data, _INT, _INT, _WRITE, _READ, _WRITE),
+        (*data, _INT, _INT, _WRITE, _READ, _WRITE, _WRITE),
         dprint(graph, file="str", print_type=True),
     )
 
 
 def compiled_sweep(
     formula: Formula, X: Array | list[Array], centre: Array, y: Array, w: Array | None
-) -> Callable[[Array], Array] | None:
-    """A function from θ to the total loss and then its gradient, in one array."""
+) -> Callable[[Array, range, Array], Array] | None:
+    """A function of θ, some rows and `extra`: their total loss and its gradient, in one array."""
     if (kernel := _kernel(formula)) is None:
         return None
-    m, n = len(y), len(centre)
+    n = len(centre)
     if isinstance(X, list):
-        columns, stride = np.array([column.ctypes.data for column in X]), 0
+        columns, stride = np.array([column.ctypes.data for column in X], np.intp), 0
     else:
         columns = X.ctypes.data + X.strides[1] * np.arange(n)
         stride = 0 if X.strides[0] == 8 else X.strides[0]
-    cells = BLOCK_CELLS["by row" if stride else "by column"]
-    block = max(16, min(LONGEST_BLOCK, cells // n // 32 * 32))
-    share = -(-SHARE_CELLS // (n * block)) * block
-    centres, weights, ones = aligned(n + 3), aligned(n + 3), np.ones(block)
-    centres[:n] = centre
+    block = np.clip(
+        BLOCK_CELLS["by row" if stride else "by column"] // (n + 1) // 32 * 32, 16, LONGEST_BLOCK
+    )
+    centres, ones = np.append(centre, np.zeros(3)), np.ones(block)
 
-    def part(bias: float, start: int) -> Array:
-        gradient = aligned(n + 3)
-        data = (columns, stride, centres, bias, weights, y, ones[:0] if w is None else w)
-        sums = kernel(*data, start, min(start + share, m), aligned(block + 3), ones, gradient)
+    def sweep(theta: Array, rows: range, extra: Array) -> Array:
+        weights, gradient = np.append(theta[1:], np.zeros(3)), aligned(n + 3)
+        data = (columns, stride, centres, theta[0], weights, y, ones[:0] if w is None else w)
+        sums = kernel(*data, rows.start, rows.stop, aligned(block + 3), ones, gradient, extra)
         return np.concatenate([sums, gradient[:n]])
-
-    def sweep(theta: Array) -> Array:
-        weights[:n] = theta[1:]
-        return spread_sum(functools.partial(part, theta[0]), range(0, m, share))
 
     return sweep

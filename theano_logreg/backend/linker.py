@@ -20,7 +20,7 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from ..arguments import Array
-from .rewrites import OPEN_INNER_GRAPHS, Tensor, lowered, op_name, squeezed, walker
+from .rewrites import OPEN_INNER_GRAPHS, Tensor, factored, lowered, op_name, squeezed, walker
 
 Function = Callable[..., Any]
 
@@ -127,6 +127,7 @@ NUMPY = Mode(NumpyLinker(), RewriteDatabaseQuery([*PASSES, "merge"], exclude=LEF
     (walker(squeezed), 46.5),
     (MergeOptimizer(), 47.5),
     (walker(lowered), 48),
+    (walker(factored), 48.2),
     (MergeOptimizer(), 48.5),
 )
 
@@ -190,7 +191,7 @@ def evaluate(outputs: Sequence[Tensor], given: Mapping[Tensor, Any]) -> list[Arr
     values = values_of(leaves(outputs, given if isinstance(given, Mapping) else ()), given)
     with np.errstate(all="ignore"):
         results = to_python(list(values), outputs)(*values.values())
-    return [np.asarray(result) for result in results]
+    return [np.asarray(result) for result in results or ()]
 
 
 def refuse_stretching(values: Mapping[Variable, Any]) -> None:

@@ -217,6 +217,27 @@ def squeezed(out: Tensor) -> Tensor | None:
     return pt.expand_dims(out.owner.op(*map(without_axes, out.owner.inputs)), axes)
 
 
+def _scaled_matrix(v: Tensor) -> tuple[list[Tensor], Tensor]:
+    """Split a product into its factors that are broadcast, and the one matrix that they scale."""
+    full = [u for u in v.owner.inputs if not any(u.broadcastable)] if op_name(v) == "Mul" else []
+    if len(full) != 1 or v.ndim != 2:
+        return [], v
+    inner, matrix = _scaled_matrix(full[0])
+    return inner + [u for u in v.owner.inputs if u is not full[0]], matrix
+
+
+def factored(out: Tensor) -> Tensor | None:
+    """Pass over a matrix once: a·(b·M) + c·M is (a·b + c)·M, where a, b and c are small."""
+    terms = out.owner.inputs if op_name(out) == "Add" else [out]
+    scales, matrices = zip(*map(_scaled_matrix, terms), strict=True)
+    if len({*matrices}) > 1 or not all(scales) or sum(map(len, scales)) < 2:
+        return None
+    products = (
+        functools.reduce(pt.mul, (u.astype(out.dtype) for u in factors)) for factors in scales
+    )
+    return functools.reduce(pt.add, products) * matrices[0]
+
+
 def lowered(out: Tensor) -> Tensor | None:
     """Spell an operation in those that NumPy and Numba run fastest.
 
@@ -226,6 +247,10 @@ def lowered(out: Tensor) -> Tensor | None:
     if name in ("Add", "Mul") and len(out.owner.inputs) > 2:  # in pairs, the smallest first
         operands = sorted(out.owner.inputs, key=lambda v: v.broadcastable.count(False))
         return functools.reduce(out.owner.op, [v.astype(out.dtype) for v in operands])
+    if name == "TrueDiv" and out.dtype == "float64":
+        above, below = out.owner.inputs
+        if all(below.broadcastable) and not all(above.broadcastable):  # divide once, as by m
+            return above * (1 / below.astype("float64"))
     if name == "Pow" and _affine(out.owner.inputs[1]) == (2, 0, None):
         return pt.sqr(out.owner.inputs[0])
     if name == "Pow" and _affine(out.owner.inputs[1]) == (1, 0, None):

@@ -62,6 +62,8 @@ def spread_sum(function: Callable[[Item], T], items: Sequence[Item]) -> T:
     def add(share: Sequence[Item]) -> T:
         return functools.reduce(operator.iadd, map(function, share))
 
+    if len(items) == 1:
+        return function(items[0])
     size = min(-(-len(items) // SHARES), LONGEST_SHARE)
     shares = [items[i : i + size] for i in range(0, len(items), size)]
     return functools.reduce(operator.iadd, _spread(add, shares))

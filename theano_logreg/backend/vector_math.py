@@ -46,6 +46,15 @@ def recast(_: Any, value: Any) -> Any:
 
 
 @inline
+def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    """Horner's rule on the odd and the even powers at once, which halves the wait for results."""
+    odd, even = coefficients[0], coefficients[1]
+    for k in range(2, len(coefficients), 2):
+        odd, even = odd * (x * x) + coefficients[k], even * (x * x) + coefficients[k + 1]
+    return odd * x + even
+
+
+@inline
 def _exp(x: float) -> tuple[float, float, float]:
     """q, a and b, such that eˣ = (1 + q) · a · b."""
     x = 710.0 if x > 710.0 else x
@@ -53,9 +62,7 @@ def _exp(x: float) -> tuple[float, float, float]:
     rounded = x * (1 / math.log(2)) + ROUNDER
     k = rounded - ROUNDER
     r = (x - k * LN2_HIGH) - k * LN2_LOW  # x = k ln 2 + r
-    series = 0.0
-    for coefficient in EXP_SERIES:
-        series = series * r + coefficient
+    series = _polynomial(r, EXP_SERIES)
     # 2ᵏ comes in two halves, because at the ends of the range it is not a normal number.
     power = recast(rounded) - ROUNDER_BITS
     half = power >> 1
@@ -84,9 +91,7 @@ def _log(x: float, correction: float) -> float:
     f = recast(bits - (power << 52)) - 1.0  # x = 2ᵏ (1 + f), with 1 + f between √½ and √2
     k = recast(power + ROUNDER_BITS) - (ROUNDER + 54.0 if subnormal else ROUNDER)
     s = f / (2.0 + f)  # log(1 + f) = 2 atanh(s)
-    series = 0.0
-    for coefficient in ATANH_SERIES:
-        series = (series + coefficient) * (s * s)
+    series = _polynomial(s * s, ATANH_SERIES) * (s * s)
     result = k * LN2_HIGH + (f + (k * LN2_LOW + correction - s * (f - series)))
     result = result if x < math.inf else x
     result = -math.inf if x == 0.0 else result

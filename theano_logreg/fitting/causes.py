@@ -5,7 +5,7 @@ import pandas as pd
 
 from ..arguments import Array, Table, listed
 from ..solver.rows import Rows
-from .columns import codes, numbers
+from .columns import codes, factor, numbers
 from .design import Design
 
 Cause = tuple[str, str, str]  # a sentence, and its remedies in Python and on the command line
@@ -15,17 +15,18 @@ def causes_of_separation(X: Table, design: Design, rows: Rows, classes: Array) -
     live = slice(None) if rows.w is None else rows.w > 0
     y, count = rows.y[live], len(classes)
     alone: dict[int, list[str]] = {k: [] for k in range(count)}  # the columns that set each apart
-    causes = []
+    causes, members = [], [np.flatnonzero(y == k) for k in range(count)]
     for j, (_, column) in enumerate(pd.DataFrame(X, copy=False)[live].items()):
         name = str(design.columns[j])
         if j in design.levels:
             seen = np.zeros((len(design.levels[j]), count), bool)
-            seen[codes(column, name, design.levels[j]), y] = True
+            seen[codes(factor(column), name, design.levels[j]), y] = True
             apart = ~seen[seen.sum(axis=1) > 1].any(axis=0)
             if not seen[0].all() and seen[1:].all(axis=1).any() and design.has_reference(j):
                 causes.append(_reference(name, design.levels[j][0], classes[~seen[0]]))
         else:
-            low, high = pd.Series(numbers(column, name)).groupby(y).agg(["min", "max"]).T.to_numpy()
+            x = numbers(column, name)
+            low, high = np.array([(x[own].min(), x[own].max()) for own in members]).T
             above = low[:, None] > high
             apart = np.maximum(above.sum(axis=0), above.sum(axis=1)) == count - 1
         for k in np.flatnonzero(apart).tolist():

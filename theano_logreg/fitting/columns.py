@@ -1,7 +1,9 @@
 """What a column holds: numbers, the levels of a category, or nothing that can be fitted."""
 
+import itertools
 import re
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,20 +42,30 @@ def _not_a_feature(problem: str, may_be_levels: bool = True) -> Refusal:
     )
 
 
-def levels_of(column: pd.Series) -> list[Hashable] | None:
+class Factor(NamedTuple):
+    """A column as its different values, since each pass over text is slow."""
+
+    column: pd.Series
+    codes: Array  # positions in `seen`, or −1 for a blank
+    seen: list[Hashable]
+
+
+def factor(column: pd.Series) -> Factor:
+    found, seen = pd.factorize(column.array)
+    return Factor(column, found.astype(np.int32), seen.tolist())
+
+
+def levels_of(text: Factor) -> list[Hashable] | None:
     """The levels of a categorical column, with the reference first; or None if it holds numbers."""
-    if is_numeric(column.dtype):
+    (column, found, values), name = text, f"Column {brief(text.column.name)!r}"
+    if not values:
         return None
-    counts, name = column.value_counts(sort=False), f"Column {brief(column.name)!r}"
     if isinstance(column.dtype, pd.CategoricalDtype):
-        used = counts.index[counts > 0].tolist()
+        declared, seen = column.dtype.categories.tolist(), {*values}
+        used = [level for level in declared if level in seen]
         # Keep the levels that have no rows, unless they are the many left behind by a filter.
-        levels = used if len(counts) > MOST_LEVELS else counts.index.tolist()
-        return used and list(dict.fromkeys([used[0], *levels]))
-    counts = counts[counts > 0]
-    values, rows = counts.index.tolist(), counts.sum()
-    if not rows:
-        return None
+        return list(dict.fromkeys([used[0], *(used if len(declared) > MOST_LEVELS else declared)]))
+    rows = np.count_nonzero(found >= 0)
     if column.dtype.kind in "mM" or all(_DATE.fullmatch(str(v)) for v in values[:USUAL_LEVELS]):
         raise _not_a_feature(f"{name} holds dates or times, which are not features.", False)
     if not any(isinstance(v, str | bytes) for v in values) and not _is_declared(column):
@@ -65,12 +77,16 @@ def levels_of(column: pd.Series) -> list[Hashable] | None:
                 f"{name} holds {len(values):,} numbers as text, such as {example}."
             )
         return sorted(values, key=lambda v: number(str(v).strip(), ".") or 0)
-    words = counts.index[~numeric]
+    words = list(itertools.compress(values, ~numeric))
     open_ended = len(words) == 1 and str(words[0]).endswith("+") and len(values) < USUAL_LEVELS / 2
     # A few words among many numbers are strays. So are marks such as "?" among any.
     few = len(words) <= MOST_STRAYS and numeric.sum() > 1
     marks = not re.search(r"\w", "".join(map(str, words)))
-    outnumbered = 2 * counts[numeric].sum() >= rows and len(words) <= USUAL_LEVELS / 2
+    outnumbered = (
+        numeric.any()
+        and len(words) <= USUAL_LEVELS / 2
+        and numeric[found[found >= 0]].mean() >= 0.5
+    )
     if not open_ended and (outnumbered or (few and (marks or numeric.sum() > USUAL_LEVELS / 2))):
         raise stray_word(column, column.name)
     if len(values) == rows > 3 or len(values) > min(max(USUAL_LEVELS, rows / 2), MOST_LEVELS):
@@ -113,12 +129,13 @@ def stray_word(column: pd.Series, name: Hashable) -> Refusal:
     )
 
 
-def codes(column: pd.Series, name: Hashable, levels: list[Hashable]) -> Array:
+def codes(text: Factor, name: Hashable, levels: list[Hashable]) -> Array:
     """Each row's position in `levels`."""
-    found, seen = pd.factorize(column)
+    column, found, seen = text
     if found.min() < 0:
         require_finite(np.where(found < 0, np.nan, 0), f"Column {name!r}", column.index)
-    found = pd.Index(levels, dtype=object).get_indexer(pd.Index(list(seen), dtype=object))[found]
+    position = {level: k for k, level in enumerate(levels)}
+    found = np.array([position.get(value, -1) for value in seen], np.int16).take(found)
     if found.min() < 0:
         at = int(np.argmin(found))
         raise ValueError(

@@ -13,8 +13,9 @@ import pandas as pd
 from .. import arguments
 from ..arguments import Array, Table
 from ..features import expand, monomial_name, monomials, require_few
-from ..solver.rows import Columns, readable
-from .columns import codes, is_numeric, levels_of, numbers
+from ..solver.rows import SMALL_CELLS
+from ..solver.terms import Lookup, Terms, merged
+from .columns import Factor, codes, factor, is_numeric, levels_of, numbers
 
 FAR_OFFSET = 4  # a column whose middle is this many spreads from 0 has its powers taken about it
 
@@ -60,7 +61,7 @@ class Design:
             )
         return terms + [monomial_name(term, names) for term in self._powers]
 
-    def apply(self, X: Table) -> Columns:
+    def apply(self, X: Table, factors: dict[int, Factor] | None = None) -> Terms:
         """The terms of some rows. Columns that are float64 already are not copied."""
         if isinstance(X, pd.DataFrame):
             X = self._in_order(X)
@@ -69,26 +70,33 @@ class Design:
                 f"X has {X.shape[1]} features, but LogisticRegression is expecting "
                 f"{len(self.columns)} features as input: {arguments.listed(self.columns)}."
             )
-        if (
-            self.degree == 1
-            and not self.levels
-            and isinstance(X, np.ndarray)
-            and is_numeric(X.dtype)
-        ):
-            return readable(X)
-        terms, numeric = [], {}
+        if self.degree == 1 and not self.levels:
+            if isinstance(X, np.ndarray) and is_numeric(X.dtype):
+                return Terms(X, len(X))
+            if (
+                isinstance(X, pd.DataFrame)
+                and X.size < SMALL_CELLS
+                and all(map(is_numeric, X.dtypes.tolist()))
+            ):
+                return Terms(
+                    X.to_numpy(np.float64, na_value=np.nan), len(X)
+                )  # quicker than by column
+        numeric, lookups, place = {}, [], 1
         for j, (_, column) in enumerate(pd.DataFrame(X, copy=False).items()):
             if j in self.levels:
-                found = codes(column, self.columns[j], self.levels[j])
-                terms += [found == k for k in range(self.has_reference(j), len(self.levels[j]))]
+                found = codes(
+                    factors[j] if factors else factor(column), self.columns[j], self.levels[j]
+                )
+                table = np.eye(len(self.levels[j]))[:, self.has_reference(j) :]
+                lookups.append(Lookup(found, table, place + np.arange(table.shape[1])))
             else:
                 numeric[j] = numbers(column, self.columns[j])
-                terms.append(numeric[j])
+            place += table.shape[1] if j in self.levels else 1
+        columns = list(numeric.values())
         if self.degree > 1 and numeric:
             moved = [x - self.origins[j] if j in self.origins else x for j, x in numeric.items()]
-            powers = expand(moved, monomials(len(numeric), self.degree))
-            terms += list(powers.T[len(numeric) :])
-        return readable(terms) if terms else np.zeros((len(X), 0))
+            columns += list(expand(moved, monomials(len(numeric), self.degree)).T[len(numeric) :])
+        return Terms(columns, len(X), merged(lookups, len(X)))
 
     def unshift(self, theta: Array, size: bool = False) -> Array:
         """Coefficients, intercept first, with the powers of x − origin multiplied out.
@@ -113,7 +121,7 @@ class Design:
         return result
 
     def _in_order(self, X: pd.DataFrame) -> pd.DataFrame:
-        if not self.named or list(X.columns) == self.columns:
+        if not self.named or X.columns.tolist() == self.columns:
             return X
         if missing := [name for name in self.columns if name not in X.columns]:
             raise ValueError(
@@ -122,9 +130,11 @@ class Design:
             )
         return X[self.columns]
 
-    def require_finite(self, terms: Columns, X: Table) -> None:
+    def require_finite(self, terms: Terms, X: Table) -> None:
         index = X.index if isinstance(X, pd.DataFrame) else None
-        columns = dict(zip(self.terms, terms if isinstance(terms, list) else terms.T, strict=True))
+        names, values = ["", *self.terms], terms.numbers
+        each = zip(terms.places[1:], values if isinstance(values, list) else values.T, strict=True)
+        columns = {names[place]: column for place, column in each}
         own = [name for name in map(str, self.columns) if name in columns]
         for names in own, columns:  # a power may only repeat its column's fault
             arguments.all_of(
@@ -133,29 +143,31 @@ class Design:
             )
 
 
-def learn(X: Table, degree: int, intercept: bool, shift: bool) -> Design:
-    """The design for a table. It refuses too many terms before making any.
+def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, Terms]:
+    """The design for a table, and the table's terms. It refuses too many terms before making any.
 
     `shift` allows origins, which leave the fit as it is if it has an intercept and no penalty.
     """
     require_few(X.shape[1], "X")
     named, frame = isinstance(X, pd.DataFrame), pd.DataFrame(X, copy=False)
-    words = [j for j, dtype in enumerate(frame.dtypes) if named and not is_numeric(dtype)]
-    found = arguments.all_of(partial(levels_of, frame.iloc[:, j]) for j in words)
+    words = [
+        j for j, dtype in enumerate(frame.dtypes.tolist() if named else []) if not is_numeric(dtype)
+    ]
+    factors = {j: factor(frame.iloc[:, j]) for j in words}
+    found = arguments.all_of(partial(levels_of, factors[j]) for j in words)
     levels = {j: values for j, values in zip(words, found, strict=True) if values}
     numeric = X.shape[1] - len(levels)
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
-    columns = list(frame.columns) if named else [f"x{j + 1}" for j in range(X.shape[1])]
+    columns = frame.columns.tolist() if named else [f"x{j + 1}" for j in range(X.shape[1])]
     design = Design(columns, named, levels, degree, intercept)
-    for j in levels:
-        if isinstance(frame.dtypes.iloc[j], pd.CategoricalDtype):
-            counts = frame.iloc[:, j].value_counts()
-            design.empty += [f"{columns[j]}[{level}]" for level in counts.index[counts == 0]]
+    for j, values in levels.items():
+        seen = {*factors[j].seen}
+        design.empty += [f"{columns[j]}[{level}]" for level in values if level not in seen]
     for j in range(X.shape[1] if shift and degree > 1 else 0):
         if j not in levels:
             x = numbers(frame.iloc[:, j], columns[j])
             low, middle, high = np.sort(x)[[len(x) // 20, len(x) // 2, -1 - len(x) // 20]].tolist()
             if math.inf > abs(middle) > FAR_OFFSET * (high - low):
                 design.origins[j] = middle
-    return design
+    return design, design.apply(X, factors)

@@ -94,7 +94,7 @@ class Fit:
         X = arguments.table(X)
         terms, theta = self.design.apply(X), self.by_class(self.solution.theta)
         with np.errstate(all="ignore"):
-            z = scores_of(terms, self.centre, theta, len(X))
+            z = scores_of(terms, self.centre, theta)
         if not (np.isfinite(z).all() and theta[:, 1:].all()):  # BLAS may skip a coefficient of 0
             self.design.require_finite(terms, X)
         return to_log_odds(self.loss, z)
@@ -147,10 +147,9 @@ def prepare(
             f"Only binary classification is supported with a loss of your own, but y has "
             f"{len(classes)} classes. Use the default loss, which becomes softmax."
         )
-    design = learn(X, degree, intercept, shift=intercept and not lambda_)
-    terms = design.apply(X)
+    design, terms = learn(X, degree, intercept, shift=intercept and not lambda_)
     few = scatter(len(X), CENTRE_ROWS) if w is None else np.flatnonzero(w)
-    rows = Rows(terms, coded, w, np.zeros(len(design.terms)))
+    rows = Rows(terms, coded, w, np.zeros(terms.width - 1))
     if intercept:  # medians ignore outliers, and keep dummies exact
         sample = rows.take(few[scatter(len(few), CENTRE_ROWS)]).A[:, 1:]
         rows.centre = np.sort(sample, axis=0)[len(sample) // 2]
@@ -172,7 +171,7 @@ def fit(prepared: Prepared, target: str) -> Fit:
         # All that needs X is done now, so that the caller is free to change it afterwards.
         if not cost.lambda_ and len(overlap.kept):
             result.std_err[overlap.kept] = _std_err(result, overlap)[overlap.kept]
-        z = scores_of(rows.X, rows.centre, result.by_class(solution.theta), len(rows))
+        z = scores_of(rows.X, rows.centre, result.by_class(solution.theta))
         result.figures = Scored(to_log_odds(cost.loss, z), rows.y, rows.w)
     if solution.free.size:
         result.std_err[result.infinite] = np.nan

@@ -12,10 +12,14 @@ from ..arguments import Array
 from ..backend.capture import PenaltyFormula
 from ..backend.compiling import pays
 from ..backend.formula import Formula
+from ..backend.threads import spread_sum
 from ..costs import assemble
 from .linalg import gram, inverse_root, qr_root, submatrix, triangle
 from .rows import Block, Rows
+from .terms import Piece
+from .traits import traits_of
 
+SHARE_CELLS = 2**20  # of the kernel's work, worth handing to another thread
 USUAL_SWEEPS = 8  # in a fit of large data
 LEAST_CURVATURE = 1e-12  # times a row's slope; far on the wrong side it would ask for any step
 NO_CURVATURE = 1e-200  # stands in for a curvature of 0
@@ -67,28 +71,45 @@ class Objective:
         here, and in the kernel.
         """
 
-        def part(block: Block) -> Array:
-            if self.rows.is_small:
-                values, slopes, _ = self.by_row(theta, block)
-            else:
-                values, slopes = self.loss.value_and_slope(block.A @ theta, block.y)
-            return np.concatenate([[block.w @ values], (block.w * slopes) @ block.A])
+        def part(piece: Piece, y: Array, w: Array) -> Array:
+            values, slopes = self.loss.value_and_slope(piece.times(theta), y)
+            if not w.all():  # a row that is left out may have an infinite loss
+                values, slopes = np.where(w > 0, [values, slopes], 0)
+            return np.append(w @ values, piece.lift(w * slopes))
 
         if self.rows.is_small:
-            return self.rows.sum(part)
+            values, slopes, _ = self.by_row(theta, block := self.rows.whole)
+            return np.append(block.w @ values, (block.w * slopes) @ block.A)
         if pays(self.loss) and self._compiled:
-            return self._compiled(theta)
+            return spread_sum(
+                functools.partial(self._in_kernel, theta), self.rows.X.stretches(SHARE_CELLS)
+            )
         started = time.perf_counter()
-        sums = self.rows.sum(part)
+        sums = self.rows.sum_of_pieces(part)
         spent = time.perf_counter() - started
         pays(self.loss, spent, ahead=USUAL_SWEEPS * spent)
         return sums
 
+    def _in_kernel(self, theta: Array, at: range) -> Array:
+        """The kernel reads the numbers. The dummies' part goes in and out through `extra`."""
+        X, sums = self.rows.X, np.zeros(len(theta) + 1)
+        lookups = X.lookups_of(at, self.rows.centre)
+        dummies = Piece(np.empty((len(at), 0)), X.places[:0], lookups, X.width)
+        extra = dummies.times(theta) if lookups else sums[:0]
+        of_numbers = self._compiled(theta[X.places], at, extra)  # type: ignore[misc]
+        if lookups:
+            sums[1:] = dummies.lift(extra)
+        sums[0], sums[1 + X.places] = of_numbers[0], of_numbers[1:]
+        return sums
+
     @functools.cached_property
-    def _compiled(self) -> Callable[[Array], Array] | None:
+    def _compiled(self) -> Callable[[Array, range, Array], Array] | None:
         from ..backend.kernels import compiled_sweep
 
-        return compiled_sweep(self.loss, self.rows.X, self.rows.centre, self.rows.y, self.rows.w)
+        rows = self.rows
+        return compiled_sweep(
+            self.loss, rows.X.numbers, rows.centre[rows.X.places[1:] - 1], rows.y, rows.w
+        )
 
     @functools.cached_property
     def first_pull(self) -> Array:
@@ -162,11 +183,15 @@ class Objective:
 
     def _careful_root(self, theta: Array) -> tuple[Array, bool]:
         """Whiten with every curvature made positive, then look at the true Hessian."""
-        kept, m = self.kept, self.rows.total
+        kept, m, traits = self.kept, self.rows.total, traits_of(self.loss)
+        # Where a loss has a flat floor, as the squared hinge does, take the shortest step onto it.
+        floor = FLATTEST if traits.convex and not traits.monotone else 0.0
 
         def size(block: Block) -> Array:
             _, slope, curvature = self.by_row(theta, block)
-            return block.w * np.maximum(np.abs(curvature), LEAST_CURVATURE * np.abs(slope))
+            return block.w * (
+                np.maximum(np.abs(curvature), LEAST_CURVATURE * np.abs(slope)) + floor
+            )
 
         def downward(block: Block) -> Array:
             h = block.w * self.by_row(theta, block)[2] / m

@@ -27,15 +27,14 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
     if not np.isfinite(sizes).all():
         raise FloatingPointError
     rounding = _rounding(sizes, rows.centre)
-    varies = among[sizes[among] > 2 * rounding[among]]
+    varies = among[is_varied := sizes[among] > 2 * rounding[among]]
     if only_constants or not len(varies) or _plainly_independent(rows, varies, rounding):
         kept, null = varies, np.zeros((rows.n, 0))
     else:
         R = triangle(rows, lambda block: without_outliers(block.A))
         kept, null = _one_by_one(R, varies, _rounding(np.linalg.norm(R, axis=0), rows.centre))
-    if len(varies) == len(among):
-        return kept, null
-    return kept, np.hstack([null, _unit_vectors(rows.n, np.setdiff1d(among, varies))])
+    constant = np.arange(rows.n)[:, None] == among[~is_varied]
+    return kept, np.hstack([null, constant])
 
 
 def _plainly_independent(rows: Rows, among: Array, rounding: Array) -> bool:
@@ -69,10 +68,6 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
             share = np.abs(vector) * sizes
             null.append(np.where(share > 100 * EPS * share.sum(), vector, 0))
     return np.array(kept, dtype=int), np.reshape(null, (-1, R.shape[1])).T
-
-
-def _unit_vectors(n: int, which: Array) -> Array:
-    return (np.arange(n)[:, None] == which).astype(float)
 
 
 def along(rows: Rows, block: Block, null: Array) -> Array:

@@ -8,15 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..backend.capture import loss_formula
+from ..costs import cross_entropy
 from .newton import Result, minimise
 from .objective import Objective
 from .rows import Rows
 from .separation import proves_overlap
 
-WIDE = 150  # from this many terms, even on few rows, a Hessian costs several sweeps
-TERMS_PER_SWEEP = 12  # there, it costs one more sweep for every so many terms
-PATIENCE = 4  # sweeps that cost as much as a Hessian, on many rows of fewer terms
-PILOT_STEPS = 4  # on the sample, whose own optimum is only near the true one
+# Patience is the number of BFGS steps between Hessians: about as many as cost one Hessian.
+NARROW = 20  # terms; with fewer, on few rows, a Hessian costs little more than a sweep
+PATIENCE = 3
+TERMS_PER_SWEEP = 30  # with many terms, it costs one more sweep for every so many
+PILOT_PATIENCE, PILOT_STEPS = 1, 10  # on the sample, whose own optimum is only near the true one
 SAMPLE_PATIENCE = 20  # BFGS learns what the sample lacks, and a new Hessian would forget it
 SHORT_CUT_STEPS = 45  # after which the sample is plainly misleading
 
@@ -32,16 +35,22 @@ def optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Res
         return Result(
             "converged", theta, *objective(theta), np.zeros((len(theta), 0)), theta, 0
         ), True
+    if (
+        objective.classes == 1
+        and not objective.kept[0]
+        and objective.loss is loss_formula(cross_entropy)
+    ):
+        share = np.average(rows.y, weights=rows.w)  # the best intercept alone is a free start
+        theta[0] = np.log(share / (1 - share)) if 0 < share < 1 else 0.0
     if sample.is_sample and objective.classes == 1:
         # A rough fit to the sample gives a start, and the sample's Hessian steers from there.
-        start = minimise(replace(objective, rows=sample), theta, PATIENCE, PILOT_STEPS).theta
+        start = minimise(replace(objective, rows=sample), theta, PILOT_PATIENCE, PILOT_STEPS).theta
         quick = replace(objective, sample=sample)
         result = minimise(quick, start, SAMPLE_PATIENCE, SHORT_CUT_STEPS, may_separate)
         if _proved(quick, result, may_separate):
             return result, True
         theta = result.theta if result.value < objective(theta)[0] else theta
-    patience = 0 if rows.is_small else PATIENCE
-    if len(theta) > WIDE:
-        patience = len(theta) // TERMS_PER_SWEEP
+    is_cheap = rows.is_small and len(theta) <= NARROW
+    patience = 0 if is_cheap else max(PATIENCE, len(theta) // TERMS_PER_SWEEP)
     result = minimise(objective, theta, patience, may_separate=may_separate)
     return result, _proved(objective, result, may_separate)

@@ -14,6 +14,7 @@ from .newton import Result, is_minimum
 from .objective import Objective
 from .rank import along, independent, without_outliers
 from .rows import Block, Rows
+from .terms import Piece
 
 
 def proves_overlap(objective: Objective, result: Result) -> bool:
@@ -62,6 +63,21 @@ def margins(rows: Rows, theta: Array) -> Array:
 
     rows.sum(fill)
     return result
+
+
+def one_sided(rows: Rows, kept: Array) -> tuple[Array, Array] | None:
+    """What `separate` gives, for columns that separate rows on their own, as a rare level does.
+
+    That is how real tables are usually separated, and it takes no fit to see.
+    """
+
+    def tally(piece: Piece, y: Array, w: Array) -> Array:
+        signs = piece.each(np.sign)
+        return np.array([signs.lift((2 * y - 1) * (w > 0)), signs.each(np.abs).lift(1.0 * (w > 0))])
+
+    (agreeing, moved), direction = rows.sum_of_pieces(tally)[:, kept], np.zeros(rows.n)
+    direction[kept] = np.where(np.abs(agreeing) == moved, np.sign(agreeing), 0)
+    return (margins(rows, direction) > 0, direction) if direction.any() else None
 
 
 def separate(rows: Rows, kept: Array, theta: Array) -> tuple[Array, Array] | None:

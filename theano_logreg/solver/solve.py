@@ -1,7 +1,7 @@
 """Find the optimum of a cost over rows, or the limit that it has when classes are separated."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from ..backend.formula import Formula
 from ..costs import cross_entropy
 from .newton import Result, is_minimum, minimise
 from .objective import Objective
+from .rank import independent
 from .routes import optimum
 from .rows import Rows
 from .sampling import sample_and_rank
-from .separation import margins, separate
+from .separation import margins, one_sided, separate
 from .softmax import Contests, SoftmaxObjective
 from .traits import traits_of
 
@@ -70,6 +71,8 @@ def solve(rows: Rows, cost: Cost) -> tuple[Solution, Objective]:
         others = [k * rows.n + kept for k in range(1, cost.classes)]
         kept = np.concatenate([kept[(kept > 0) & (cost.lambda_ > 0)], *others])
     objective = cost.over(rows, kept)
+    if may_separate and cost.classes == 2 and (layer := one_sided(rows, kept)):
+        return _solve_separated(objective, None, layer)  # type: ignore[return-value]
     result, proved = optimum(objective, sample, may_separate)
     if may_separate and not proved and (separated := _solve_separated(objective, result)):
         return separated
@@ -83,7 +86,8 @@ def _finished(objective: Objective, result: Result) -> Result:
     """A converged result for rows that are not separated, or ConvergenceError."""
     if result.reason in ("runaway", "out of steps"):  # far outliers cause both; go on by Newton
         result = minimise(objective, result.theta)
-    if not traits_of(objective.loss).convex and not is_minimum(objective, result):
+    traits = traits_of(objective.loss)
+    if not traits.convex and not is_minimum(objective, result):
         # A loss that levels off has plateaus, and the logistic fit is a start that avoids most.
         start = minimise(replace(objective, loss=loss_formula(cross_entropy)), 0 * result.theta)
         result = minimise(objective, start.theta)
@@ -98,29 +102,32 @@ def _finished(objective: Objective, result: Result) -> Result:
     return result
 
 
-def _solve_separated(whole: Objective, result: Result) -> tuple[Solution, Objective] | None:
+def _solve_separated(
+    whole: Objective, result: Any, first: tuple[Array, Array] | None = None
+) -> tuple[Solution, Objective] | None:
     """Set separated rows aside until the rest overlap, and fit those. None if there are none."""
     logistic = loss_formula(cross_entropy)  # separation depends on the rows alone
     rows = whole.rows if whole.classes == 1 else Contests.of(whole.rows, whole.classes)
 
     def fit(overlap: Array, loss: Formula) -> tuple[Objective, Array, Result, bool]:
-        sample, kept, free = sample_and_rank(rows.only(overlap), whole.kept, only_constants=False)
         if isinstance(rows, Contests):
+            sample, (kept, free) = whole.rows, independent(rows.only(overlap), whole.kept)
             row, _, other = rows.sides(np.flatnonzero(~overlap))
             won = np.zeros((len(whole.rows), whole.classes), bool)
             won[row, other] = True
             rest = replace(whole, kept=kept, won=won)  # type: ignore[call-arg]
         else:
+            sample, kept, free = sample_and_rank(rows.only(overlap), whole.kept, False)
             rest = replace(whole, rows=rows.only(overlap), kept=kept, loss=loss)
         return rest, free, *optimum(rest, sample, may_separate=True)
 
     overlap, layers = np.ones(len(rows), bool) if rows.w is None else rows.w > 0, []
-    rest, proved, iterations = whole, False, result.iterations
-    if whole.loss is not logistic:
+    rest, proved = whole, False
+    if first is None and whole.loss is not logistic:
         rest, _, result, proved = fit(overlap, logistic)
-    while not proved and (layer := separate(rows.only(overlap), rest.kept, result.theta)):
+    while not proved and (layer := first or separate(rows.only(overlap), rest.kept, result.theta)):
         layers.append(layer)
-        overlap &= ~layer[0]
+        overlap, first = overlap & ~layer[0], None
         if not overlap.any():
             break
         rest, free, result, proved = fit(overlap, logistic)
@@ -139,4 +146,5 @@ def _solve_separated(whole: Objective, result: Result) -> tuple[Solution, Object
     for separated, direction in reversed(layers):
         lacking = traits_of(whole.loss).certain - margins(rows, theta)[separated]
         theta = theta + direction * max(0, (lacking / margins(rows, direction)[separated]).max())
+    iterations = result.iterations if result else 0
     return Solution(theta, whole(theta)[0], iterations, whole.kept, limit, rest.kept, free), rest

@@ -18,7 +18,7 @@ ROUNDING = 1e-17  # a decrement that is lost in the rounding of the cost
 NOISE = 1e-20  # a decrement that is only the rounding of the gradient
 
 # Scores should end within 1e-6. An exact step leaves about the square of its movement.
-EXACT_STEP = 1e-5
+EXACT_STEP = 3e-5
 STALLED_STEP = 1e-4  # where rounding keeps the steps from shrinking, still 1e-8 once squared
 MOST_STALLS = 8  # steps at the level of rounding that gain nothing
 LEFT_BY_BFGS = 6e-7  # the movement that is estimated to remain after a BFGS step

@@ -35,7 +35,8 @@ def class_weights(loss: Formula) -> tuple[float, float] | None:
         from scipy.optimize import least_squares
 
         found = least_squares(excess, np.log(np.abs(losses[:, len(z) // 2]) + GUARD)).x
-    return tuple(np.exp(found)) if np.abs(excess(found)).max() < GUARD else None
+    varies = np.ptp(np.exp(-losses[1] / np.exp(found[1]))) > 10 * GUARD
+    return tuple(np.exp(found)) if varies and np.abs(excess(found)).max() < GUARD else None
 
 
 def is_likelihood(loss: Formula) -> bool:

@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     bare: bool = False  # X lacks its ones
     matrix: bool = False  # every array is an np.matrix
     signed: bool = False  # labels are −1 and +1
+    intercept: str = "first"  # or "last" in theta, or "keyed" where theta is a dict of w and b
 
 
 class Aim(NamedTuple):
@@ -42,6 +43,7 @@ class Aim(NamedTuple):
         return self.sign * (m if self.summed else 1)
 
 
+_KEYS = {"w": "theta", "W": "theta", "weights": "theta", "b": "b", "bias": "b"}
 AIMS = [Aim(), Aim(summed=True), Aim(summed=True, sign=-1), Aim(sign=-1)]
 
 
@@ -88,11 +90,15 @@ class Answer:
         return "lambda_" in self.roles.values()
 
     def _arrays(self, problem: Problem) -> dict[str, Array]:
-        (theta, X, y, _), layout, apart = problem, self.layout, "b" in self.roles.values()
-        shapes = {"flat": (-1,), "column": (-1, 1), "row": (1, -1)}
-        X = X[:, 1:] if apart or layout.bare else X
+        (theta, X, y, _), layout = problem, self.layout
+        apart = "b" in self.roles.values() or layout.intercept == "keyed"
+        shapes, turn = (
+            {"flat": (-1,), "column": (-1, 1), "row": (1, -1)},
+            -(layout.intercept == "last"),
+        )
+        X = X[:, 1:] if apart or layout.bare else np.roll(X, turn, axis=1)
         return {
-            "theta": theta[int(apart) :].reshape(shapes[layout.theta]),
+            "theta": (theta[1:] if apart else np.roll(theta, turn)).reshape(shapes[layout.theta]),
             "X": X.T if layout.across else X,
             "y": (2 * y - 1 if layout.signed else y).reshape(shapes[layout.y]),
         }
@@ -110,14 +116,20 @@ class Answer:
     def call(self, problem: Problem) -> Any:
         """Run it on copies, and note which of them it changes."""
         originals, (m, n) = self._arrays(problem), problem.X.shape
-        scalars = {"b": problem.theta.item(0), "lambda_": problem.lambda_, "rate": 1.0}
+        values: dict[str, Any] = {
+            "b": problem.theta.item(0),
+            "lambda_": problem.lambda_,
+            "rate": 1.0,
+        }
+        values |= {"m": m, "n": n, "features": n - 1}
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                copies = {
-                    k: (np.matrix if self.layout.matrix else np.array)(v)
-                    for k, v in originals.items()
-                }
-                result = self._called_with(copies | scalars | {"m": m, "n": n, "features": n - 1})
+                form = np.matrix if self.layout.matrix else np.array
+                copies = {role: form(array) for role, array in originals.items()}
+                values |= copies
+                if self.layout.intercept == "keyed":
+                    values["theta"] = {key: values[role] for key, role in _KEYS.items()}
+                result = self._called_with(values)
         except (Exception, SystemExit) as error:
             raise Fault(explain_exception(error) + _hint(error, n)) from error
         for slot, role in self.roles.items():
@@ -158,7 +170,8 @@ class Answer:
         else:
             values = floats(result)
         if values.size == n and n in values.shape:
-            return values.ravel() / self.aim.scale(m)
+            turn = self.layout.intercept == "last" and len(self.picks.gradient) < 2
+            return np.roll(values.ravel(), turn) / self.aim.scale(m)
         raise Fault(_wrong_shape(values.shape, m, n))
 
     def cost(self, problem: Problem) -> float:
@@ -183,7 +196,8 @@ def _wrong_shape(shape: tuple[int, ...], m: int, n: int) -> str:
         (n - 1,): "One entry is missing: is it the intercept's?",
         (n + 1,): "That is one too many: X has its column of ones already.",
     }.get(tuple(size for size in shape if size != 1), "")
-    return f"The gradient has the wrong shape: {shape} for {m} rows and {n} parameters, not ({n},). {why}".strip()
+    found = f"{shape} for {m} rows and {n} parameters, not ({n},)"
+    return f"The gradient has the wrong shape: {found}. {why}".strip()
 
 
 def _hint(error: BaseException, n: int) -> str:

@@ -39,17 +39,25 @@ def explain(answer: Gradient, model: Model, with_lambda: bool, any_aim: bool) ->
         sentences.append("A multiple of θ is added even when λ = 0: the penalty has a fixed λ.")
         penalty = penalty if pulled else []
 
-    # A sign or factor that both terms share is one mistake, not two.
+    # A sum that both terms share is another objective, and its sign is that of the data term.
     sizes = [f for f in data + penalty if f and f.constant]
-    shared = known and sizes and all(_size(f, "") == _size(sizes[0], "") for f in sizes)
-    summed = shared and sizes[0].factor.startswith("is m times too large")
-    if shared and any_aim and near(abs(sizes[0].constant), 1) and (summed or not sizes[0].factor):
-        aim = Aim(bool(summed), round(sizes[0].constant))
-    elif shared and pulled:
-        sentences += _size(
-            sizes[0], f"The whole {'cost' if is_cost else 'gradient'} (data term and penalty)"
-        )
-    if shared and (pulled or aim != Aim()):
+    if any_aim and known and sizes and near(abs(sizes[0].constant), 1):
+        summed = all(f.factor.startswith("is m times too large") for f in sizes)
+        if summed or all(not f.factor and near(f.constant, sizes[0].constant) for f in sizes):
+            aim = Aim(summed, round(sizes[0].constant))
+            data, penalty = (
+                [f and f._replace(factor="", constant=f.constant * aim.sign) for f in term]
+                for term in (data, penalty)
+            )
+    # Any other sign or factor that they share is one mistake, not two.
+    if (
+        aim == Aim()
+        and pulled
+        and known
+        and all(_size(f, "") == _size(sizes[0], "") for f in sizes)
+    ):
+        whole = f"The whole {'cost' if is_cost else 'gradient'} (data term and penalty)"
+        sentences += _size(sizes[0], whole)
         data, penalty = (
             [f and f._replace(factor="", constant=float(f.constant != 0)) for f in term]
             for term in (data, penalty)

@@ -1,8 +1,9 @@
-"""Work out how a learner's function wants to be called, by trying the ways that people write them."""
+"""Work out how a learner's function wants to be called, by trying the usual ways."""
 
 import contextlib
 import inspect
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -24,28 +25,24 @@ _NAMES = {
     "y": r"_?(y|labels?|targets?|classes)",
     "b": r"_?(b|bias|intercept)(_|$)",
     "theta": r"_?(t?heta|w|weights?|beta|coef+(icient)?s?|params?|parameters|θ)",
-    "lambda_": r"_?(la?m|l2|l$|reg|λ|penal|k$)",
     "m": r"_?(m|n|rows|count|size|(n|num)_?(rows|samples|examples|train)|m_train)$",
     "rate": r"_?(alpha|lr|eta|(learning_?)?rate|step)",
+    "lambda_": r"_?(la?m|l2|l$|reg|λ|penal|k$|alpha|learning_?rate)",  # as some call it
 }
 _REQUIRED = ["theta", "X", "y", "lambda_", "b", "m", "n"]
 _VECTORS = ["flat", "column", "row"]
 # Ng's deep learning labs. Code for it may happen to be right on flat arrays, and wrong on its own.
 DEEP_LEARNING = Layout("column", "row", across=True)
-LAYOUTS = sorted(
-    (
-        layout
-        for layout in itertools.starmap(
-            Layout, itertools.product(_VECTORS, _VECTORS, *[[False, True]] * 4)
-        )
-        if not layout.matrix or "flat" not in layout[:2]
-    ),
-    key=lambda layout: (
-        layout.signed,
-        layout not in (Layout(), DEEP_LEARNING),
-        sum(a != b for a, b in zip(layout, Layout(), strict=True)),
-    ),
-)
+_FLAGS = [[False, True]] * 4
+LAYOUTS = [
+    layout
+    for layout in map(
+        Layout._make, itertools.product(_VECTORS, _VECTORS, *_FLAGS, ["first", "last", "keyed"])
+    )
+    if not (layout.matrix and ("flat" in layout[:2] or layout.intercept != "first"))
+]
+LAYOUTS.sort(key=lambda layout: sum(map(operator.ne, layout, Layout())))
+LAYOUTS.sort(key=lambda layout: (layout.signed, layout not in (Layout(), DEEP_LEARNING)))
 
 
 def outside_values(function: Callable[..., Any]) -> dict[Slot, Any]:
@@ -79,14 +76,18 @@ def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str 
         if p.kind == p.VAR_POSITIONAL:  # SciPy's style
             options |= {Slot(role, "positional"): [role] for role in _REQUIRED[len(options) : 3]}
         elif p.default is not p.empty:
-            options[slot] = [*(role for role in _hints(p.name) if role != "rate"), None]
+            options[slot] = (
+                [None, "lambda_"] if "rate" in _hints(p.name) else [*_hints(p.name), None]
+            )
         elif p.kind != p.VAR_KEYWORD:
             options[slot] = [*dict.fromkeys(_hints(p.name) + _REQUIRED)]
     for slot, value in {} if strict else outside_values(function).items():
         hints = _hints(slot.name)
         if isinstance(value, np.ndarray) or value is None:
             options[slot] = [None, *dict.fromkeys(hints + _REQUIRED[:3])]
-        elif {"lambda_", "b"} & {*hints}:
+        elif "b" in hints and slot.kind == "attribute":
+            options[slot] = ["b"]
+        elif hints[:1] in (["lambda_"], ["b"]):
             options[slot] = [*hints, None]
         elif type(value) is int and value > 1:
             options[slot] = (
@@ -126,14 +127,6 @@ def _picks(result: Any, n: int) -> Iterator[Picks]:
         yield Picks()
 
 
-def _is_right(judge: Judge, answer: Answer, problem: Problem, part: int) -> bool:
-    """Part 0 is the cost, and part 1 the gradient."""
-    with contextlib.suppress(Fault):
-        got = answer.gradient(problem) if part else answer.cost(problem)
-        return np.allclose(got, judge.expected(problem)[part], CLOSE, CLOSE / 10)
-    return False
-
-
 def _candidates(
     function: Callable[..., Any],
     problem: Problem,
@@ -171,37 +164,27 @@ def read(
     """
     if not callable(function):
         raise TypeError(f"Expected a function of (theta, X, y); got {type(function).__name__}.")
-    layouts = (
-        [Layout()]
-        if strict
-        else sorted(LAYOUTS, key=lambda layout: not like or layout != like.layout)
-    )
+    layouts = sorted(LAYOUTS[: 1 if strict else None], key=lambda it: not like or it != like.layout)
     for shape in TRIAL_SHAPES:
-        problem, scored = random_problem(np.random.default_rng(0), *shape, 0.0), {}
+        problem = random_problem(np.random.default_rng(0), *shape, 0.0)
+        right, scored = np.append(*judge.expected(problem)), dict[bytes, tuple[float, Answer]]()
         for answer in _candidates(function, problem, layouts, cost_only, strict):
-            parts = [0] if cost_only else [1] if answer.picks.cost is None else [1, 0]
             with contextlib.suppress(Fault):
-                output = np.round(
-                    [
-                        answer.cost(problem) if not k else answer.gradient(problem).sum()
-                        for k in parts
-                    ],
-                    9,
-                )
-                aims = AIMS[:1] if strict else AIMS
-                rights = [
-                    any(_is_right(judge, replace(answer, aim=a), problem, k) for a in aims)
-                    for k in parts
-                ]
-                if all(rights) or (rights[0] and answer.layout == DEEP_LEARNING):
+                has_cost = answer.picks.cost is not None
+                cost = answer.cost(problem) if has_cost else np.nan
+                got = np.append(cost, right[1:] * np.nan if cost_only else answer.gradient(problem))
+                scales = [[aim.scale(len(problem.y))] for aim in AIMS[: 1 if strict else None]]
+                agree = np.isclose(got / scales, right, CLOSE, CLOSE / 10)
+                of_cost, of_gradient = agree[:, 0].any(), agree[:, 1:].mean(axis=1).max()
+                settled = of_cost or not has_cost or answer.layout == DEEP_LEARNING
+                if of_cost if cost_only else of_gradient == 1 and settled:
                     return [answer]
                 scored.setdefault(
-                    output.tobytes(),
-                    ([not np.isfinite(output[0]), *(not r for r in rights)], answer),
+                    got.round(9).tobytes(), (2 * round(of_gradient) + of_cost, answer)
                 )
         if scored:
-            ranked = sorted(scored.values(), key=lambda pair: pair[0][1:] + pair[0][:1])
-            return [answer for score, answer in ranked if score == ranked[0][0]][:MOST_READINGS]
+            best = max(score for score, _ in scored.values())
+            return [answer for score, answer in scored.values() if score == best][:MOST_READINGS]
     return [_plainest(function, problem, strict)]
 
 
@@ -227,7 +210,10 @@ def _plainest(function: Callable[..., Any], problem: Problem, strict: bool) -> A
 def aims_of(judge: Judge, answer: Answer, part: int) -> list[Aim]:
     """The objectives under which its cost (0) or its gradient (1) is right, penalty included."""
     problem = random_problem(np.random.default_rng(1), 9, 3, 1.7 * answer.takes_lambda)
-    return [aim for aim in AIMS if _is_right(judge, replace(answer, aim=aim), problem, part)]
+    with contextlib.suppress(Fault):
+        got, right = [answer.cost, answer.gradient][part](problem), judge.expected(problem)[part]
+        return [aim for aim in AIMS if np.allclose(got / aim.scale(9), right, CLOSE, CLOSE / 10)]
+    return []
 
 
 def describe(answer: Answer) -> list[str]:
@@ -267,6 +253,8 @@ def describe(answer: Answer) -> list[str]:
         "a column of X for each sample": layout.across,
         "no ones in X": layout.bare,
         "np.matrix": layout.matrix,
+        "the intercept last": layout.intercept == "last",
+        "a dict of w and b": layout.intercept == "keyed",
     }
     if ways := ways + [way for way, used in flags.items() if used]:
         notes.append(f"It is written for {listed(ways, longest=None)}. {_with_flat_arrays(answer)}")

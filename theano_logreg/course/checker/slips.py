@@ -7,13 +7,14 @@ so X is (probes, m, n), t is (probes, 1, n), and z, h and y are (probes, m, 1).
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ...arguments import Array
 from ...by_hand import sigmoid
 
-Slips = dict[str, Callable[..., Array]]  # the right choice has the sentence ""
+Slips = dict[str, Callable[..., Any]]  # the right choice has the sentence ""
 
 
 def _total(values: Array, axis: int = 2) -> Array:
@@ -218,6 +219,9 @@ LOSSES: Slips = {
         -y * np.log(h * (1 - h))
     ),
     "The second half is not weighted by 1 − y.": lambda z, h, y: -y * np.log(h) - np.log(1 - h),
+    "The log has the wrong sign in its exponent: the loss is log(1 + exp(z)) − y·z.": (
+        lambda z, h, y: -np.log(h) - y * z
+    ),
     "The logs are missing.": lambda z, h, y: -y * h - (1 - y) * (1 - h),
     "This is another loss, squared error.": lambda z, h, y: (h - y) ** 2,
     "Each label meets every h: an outer product, or (m, 1) broadcasting, has made an m × m table.": (

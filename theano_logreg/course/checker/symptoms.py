@@ -1,6 +1,7 @@
 """Faults that no entry of `slips.py` could reproduce, each found by a test of its own."""
 
 import contextlib
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -106,7 +107,7 @@ def in_the_chain_rule(answer: Answer, judge: Judge, report: Report, any_aim: boo
         found = backward.judge(
             circuit, lambda at, a=scaled: a.gradient(problem._replace(theta=at[theta])), [theta]
         )  # type: ignore[misc]
-        if found.mistakes and (not any_aim or "It also has" not in found.mistakes[0]):
+        if found.mistakes and not re.search("It also has|first shows", found.mistakes[0]):
             answer.aim, report.nodes, report.picture = aim, found.nodes, found.picture
             return found.mistakes
     return []
@@ -129,9 +130,9 @@ def in_the_cost(cost: Answer, judge: Judge, with_lambda: bool) -> list[str]:
                 f"The half for label {1 - wrong[0]} is right, but that for label {wrong[0]} is not."
             )
         elif not wrong:
-            mistakes.append(
-                "It is right if all labels are alike, so labels and rows are out of step."
-            )
+            mistakes.append("It is right if all labels are alike: labels and rows are out of step.")
+        else:
+            mistakes.append("Both halves, for label 0 and for label 1, are wrong.")
     if "the penalty" in unexplained:
         mistakes.append("The penalty is wrong, in a way that I cannot name.")
     return mistakes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -96,11 +97,14 @@ def check(
 
 
 def _uses_lambda(answer: Answer) -> bool:
-    """The 2022 edition has a lambda_=None that it does not use."""
+    """The 2022 edition has a lambda_=None that it does not use, and an alpha may be a rate."""
     optional = any(
         slot.kind == "keyword" and role == "lambda_" for slot, role in answer.roles.items()
     )
-    if not optional or None not in (getattr(answer.function, "__defaults__", None) or ()):
+    is_a_rate = any(re.match("alpha|learn", slot.name) for slot in answer.roles)
+    if not is_a_rate and (
+        not optional or None not in (getattr(answer.function, "__defaults__", None) or ())
+    ):
         return answer.takes_lambda
     some = random_problem(np.random.default_rng(0), 7, 4, 1.0)
     with contextlib.suppress(Fault):  # the probes will meet it again
@@ -150,7 +154,8 @@ def _objective(answer: Answer) -> list[str]:
     (summed, sign), signed = answer.aim, answer.layout.signed
     if not (summed or signed or sign < 0):
         return []
-    what = f"the {'sum' if summed else 'mean'} of the {'losses' if sign > 0 else 'log-likelihoods, for ascent'}"
+    terms = "losses" if sign > 0 else "log-likelihoods, for ascent"
+    what = f"the {'sum' if summed else 'mean'} of the {terms}"
     steps = {"divide by m": summed, "change the sign": sign < 0, "take labels of 0 and 1": signed}
     labels = ", with labels of −1 and +1" if signed else ""
     todo = listed((step for step, needed in steps.items() if needed), separator=" and ")
@@ -185,9 +190,7 @@ def _check_gradient(
         )
     except Fault as fault:
         report.mistakes.append(str(fault))
-        works = [
-            p.problem.X.shape for p in itertools.compress(probes, passed) if not p.may_overflow
-        ]
+        works = [p.problem.X.shape for p in itertools.compress(probes, passed) if not p.tries]
         if works and len({n for _, n in works}) == 1:
             report.mistakes = [f"It works only for {works[0][1]} parameters: a size is hard-coded."]
             report.notes.append(str(fault))
@@ -220,9 +223,9 @@ def _name(
     if failed.tries:
         return mistakes or [failed.tries]
     answer.aim = aim if any_aim else answer.aim
-    if "the data term" in unexplained and not mistakes or unexplained == ["the data term"]:
-        if found := symptoms.in_the_chain_rule(answer, judge, report, any_aim):
-            mistakes, unexplained = found + mistakes, unexplained[1:]
+    is_open = "the data term" in unexplained
+    if is_open and (found := symptoms.in_the_chain_rule(answer, judge, report, any_aim)):
+        mistakes, unexplained = found + mistakes, unexplained[1:]
     if unexplained:
         where = f"{'also ' if mistakes else ''}wrong in {' and '.join(unexplained)}"
         report.notes.append(f"Something that I cannot name is {where}.")
@@ -238,20 +241,22 @@ def _check_cost(
         slope = finite_differences(lambda t: cost.cost(problem._replace(theta=t)), problem.theta)
         return np.allclose(answer.gradient(problem), slope, 1e-4, 1e-6)
 
-    matches = False
+    matches, mismatch = False, ""
     if gradient and not report.ok and wrong:
         with contextlib.suppress(Fault):
             matches = all(agree(gradient, problem) for problem in problems)
         verdict = f"Your gradient matches your cost, but this is not {judge.whose} cost."
-        report.mistakes.insert(0, verdict if matches else "The gradient does not match your cost.")
+        mismatch = verdict if matches else "The gradient does not match your cost."
     elif gradient and (wrong or not report.ok):
         report.notes.insert(
             0, f"The {'gradient' if wrong else 'cost'} is right, so the two do not match."
         )
     if not wrong:
         return
-    if not matches:
-        found = symptoms.in_the_cost(cost, judge, any(problem.lambda_ for problem in problems))
+    with_lambda = any(problem.lambda_ for problem in problems)
+    found = [] if matches else symptoms.in_the_cost(cost, judge, with_lambda)
+    if not found or {*found} - {*report.mistakes}:  # or else one slip has spoilt both
+        report.mistakes[:0] = [mismatch] if mismatch else []
         report.mistakes += [f"In your cost: {text}" for text in found]
     small = (p for p in small_problems(wrong[-1]) if not judge.cost_passes(cost, p))
     example = next(small, wrong[0])
