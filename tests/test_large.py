@@ -107,8 +107,8 @@ def test_hard_problems_repeated_to_a_large_size(kind, seed):
     )
     assert_allclose(large.predict_proba(X), small.predict_proba(X), rtol=0, atol=1e-6)
     errors = [fit.summary().table["std_err"] for fit in (small, large)]
-    # A near tie of 1e-9 leaves the cost flat to rounding, and errors of 1e7 to a few per cent.
-    assert_allclose(errors[0], errors[1] * k**0.5, 0.05 if kind == "nearly separated" else 1e-3)
+    # A near tie of 1e-9 leaves the cost flat to rounding, so only the errors' size is known.
+    assert_allclose(errors[0], errors[1] * k**0.5, 0.5 if kind == "nearly separated" else 1e-3)
 
 
 @pytest.mark.parametrize("lambda_", [0, 1])

@@ -17,7 +17,7 @@ Penalty = Callable[[Tensor], Tensor]
 
 
 def cross_entropy(z: Tensor, y: Tensor) -> Tensor:
-    """−y log σ(z) − (1 − y) log(1 − σ(z)) for scores z and labels y, in a form that cannot overflow.
+    """−y log σ(z) − (1 − y) log(1 − σ(z)) for scores z and labels y, written not to overflow.
 
     softplus(z) is log(1 + eᶻ). The shorter softplus(z) − y·z would round tiny losses to zero.
 

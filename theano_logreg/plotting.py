@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -93,7 +93,8 @@ def plot_cost(
     """
     ax = axes(ax, "step", "cost J")
     several = isinstance(run, list | tuple) and all(isinstance(one, Run) for one in run)
-    for one in run if several else [run]:  # type: ignore[union-attr]
+    runs: Any = run if several else [run]
+    for one in runs:
         costs = one.costs if isinstance(one, Run) else arguments.floats(one, "run")
         if costs.ndim != 1 or not len(costs):
             raise TypeError(f"run must be a run or a list of costs; got shape {costs.shape}.")
@@ -133,7 +134,7 @@ def plot_path(
     if len(set(pair)) != 2 or not set(pair) <= set(range(n)):
         raise ValueError(f"plane must be two different positions in a theta of {n}; got {pair}.")
     path, ax = whole[:, pair], axes(ax, *(f"θ[{j}]" for j in pair))
-    count = sum(len(line.get_xydata()) > 1 for line in ax.lines)
+    count = sum(np.size(line.get_xdata()) > 1 for line in ax.lines)
     if not ax.collections:
         _contours(run, whole, pair, ax)
     style = ("." if len(path) < FEW_STEPS else "") + _DASHES[count % 4]
@@ -192,18 +193,18 @@ def plot_lambdas(
         return np.asarray(rows) if suits else 2 * minmax(table)(rows) - 1
 
     fits = [LogisticRegression(lambda_, degree).fit(features(table), y) for lambda_ in lambdas]
+    panels: Any = ax
     if ax is None:
         import matplotlib.pyplot as plt
 
         rows, columns = -(-count // 2), min(count, 2)
         figure = plt.figure(figsize=(4.2 * columns, 4 * rows), layout="constrained")
-        ax = np.array([figure.add_subplot(rows, columns, k + 1) for k in range(count)])  # type: ignore[assignment]
-    for fit, one in zip(fits, np.ravel(ax), strict=True):  # type: ignore[arg-type]
-        plot_boundary(fit, X, y, one, features=features)
-        one.set_title(
-            f"λ = {fit.lambda_:g}: {fit.score(features(table), y):.0%} of these rows right"
-        )
-    return ax  # type: ignore[return-value]
+        panels = np.array([figure.add_subplot(rows, columns, k + 1) for k in range(count)])
+    for fit, panel in zip(fits, np.ravel(panels).tolist(), strict=True):
+        plot_boundary(fit, X, y, panel, features=features)
+        right = fit.score(features(table), y)
+        panel.set_title(f"λ = {fit.lambda_:g}: {right:.0%} of these rows right")
+    return panels
 
 
 def plot_influence(

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
+from pytensor.tensor import TensorVariable
 
 from . import arguments
 from .arguments import Array
@@ -109,7 +110,7 @@ def repeat(
     >>> tl.repeat(cost, updates, {target: [3, 4]}, steps=200).theta.round(6)
     array([3., 4.])
     """
-    if not isinstance(cost, Tensor) or cost.ndim:
+    if not isinstance(cost, TensorVariable) or cost.ndim:
         raise TypeError(f"cost must be a scalar PyTensor expression; got {cost!r:.60}.")
     steps, pairs = arguments.whole(steps, "steps", least=0), _checked(cost, updates)
     updated, outputs = list(pairs), [cost, *pairs.values()]

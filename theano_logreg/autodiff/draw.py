@@ -55,7 +55,10 @@ def label(v: Tensor, names: dict[Tensor, str]) -> str:
 def lay_out(
     texts: dict[Tensor, list[str]], results: Sequence[Tensor], forms: Sequence[list[list[int]]]
 ) -> Layout:
-    """The first layout that fits a screen, or else the nearest. A form says which texts share each line of a box."""
+    """The first layout that fits a screen, or else the nearest.
+
+    A form says which texts share each line of a box.
+    """
     widths = {v: [width_of(text) for text in own] for v, own in texts.items()}
     layouts = []
     for form, way in itertools.product(forms, RANK_GAPS):
@@ -68,10 +71,12 @@ def lay_out(
 def _layout(
     widths: dict[Tensor, list[float]], results: Sequence[Tensor], form: list[list[int]], way: str
 ) -> Layout:
-    ids, levels, slots = {v: str(i) for i, v in enumerate(widths)}, {}, {}
+    ids, levels = {v: str(i) for i, v in enumerate(widths)}, dict[Tensor, int]()
+    slots: dict[Tensor, list[tuple[float, float]]] = {}
     links = [(u, v) for v in widths for u in dict.fromkeys(graphs.operands(v)) if u in ids]
     lines = [
-        f'rankdir={way} nodesep=0.14 ranksep={RANK_GAPS[way]} node[shape=box fixedsize=true label=""]'
+        f"rankdir={way} nodesep=0.14 ranksep={RANK_GAPS[way]}",
+        'node[shape=box fixedsize=true label=""]',
     ]
     sizes = {}
     for v, own in widths.items():
@@ -100,7 +105,8 @@ def _layout(
     boxes, arrows = {}, {}
     for v, size in sizes.items():
         fill = _SHARED if isinstance(v, SharedVariable) else _STEP if v.owner else _INPUT
-        boxes[v] = box = Box(*centres[ids[v]] - size / 2, *size, _OUTPUT if v in results else fill)
+        (x, y), (across, down) = centres[ids[v]] - size / 2, size
+        boxes[v] = box = Box(x, y, across, down, _OUTPUT if v in results else fill)
         slots[v] = [(box.x + x, box.y + y) for x, y in slots[v]]
     for u, v in links:
         ends = np.linspace(centres[ids[u]], centres[ids[v]], 4)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -80,14 +81,10 @@ class _Engine:
         try:
             return op.apply(*map(self.value, POINTS[0][: len(op.operands)])) is not None
         except (AttributeError, TypeError, NotImplementedError, AssertionError) as error:
-            is_constant = "3" in op.text or "2" in op.text
-            if (
-                is_constant
-                or isinstance(error, NotImplementedError)
-                or not error.__traceback__.tb_next
-            ):  # type: ignore[union-attr]
-                return False
-            if getattr(error, "name", None) == op.text[2:-2]:
+            # It is a slip, and no absence, if the learner's own code was entered.
+            entered = any(f.filename != __file__ for f in traceback.extract_tb(error.__traceback__))
+            has_constant = any(map(str.isdigit, op.text))
+            if has_constant or not entered or isinstance(error, NotImplementedError):
                 return False
             raise
 
@@ -145,7 +142,10 @@ def _mistakes(engine: _Engine, present: list[Operation]) -> Iterator[str]:
     if not engine.run(first.apply, start)[0].any():
         engine.needs_seed = True
         if not engine.run(first.apply, start)[0].any():
-            yield f"After ({first.text}).backward(), a.grad is still 0, even with a seed: no local rule ran."
+            yield (
+                f"After ({first.text}).backward(), a.grad is still 0, even "
+                "with a seed: no local rule ran."
+            )
             return
         yield "There is no seed: backward must start by setting the output's own grad to 1."
     faults = {op: _local(engine, op) for op in present}
@@ -181,7 +181,10 @@ def _local(engine: _Engine, op: Operation) -> str | None:
             return f"The value of {op.text} is wrong: at {at} it is {got:.4g}, not {true:.4g}."
         for name, got, true in zip(op.operands, *engine.run(op.apply, point), strict=True):
             if not _same(got, true):
-                return f"The local rule of {op.text} is wrong: at {at}, {name}.grad is {got:.4g}, not {true:.4g}."
+                return (
+                    f"The local rule of {op.text} is wrong: at {at}, {name}.grad "
+                    f"is {got:.4g}, not {true:.4g}."
+                )
     return None
 
 
@@ -196,7 +199,10 @@ def _in_a_chain(engine: _Engine, op: Operation, join: Function) -> str | None:
 
     got, true = (part[:count] for part in engine.run(scaled, (*point, OUTER)))
     if not got.any():
-        return f"Nothing comes back through {op.text} when it is not the last operation: check the order."
+        return (
+            f"Nothing comes back through {op.text} when it is not the "
+            "last operation: check the order."
+        )
     if not _same(got, true):
         ignored = _same(np.where(np.isclose(got, true), local, got), local)
         what = "ignores the incoming adjoint" if ignored else "misuses the incoming adjoint"
@@ -206,14 +212,23 @@ def _in_a_chain(engine: _Engine, op: Operation, join: Function) -> str | None:
     for k, name in enumerate(op.operands):
         got, true = engine.run(lambda *leaves, k=k: join(op.apply(*leaves), leaves[k]), point)
         if not _same(got, true):
-            return f"The rule of {op.text} overwrites {name}.grad, with = for +=: a value that is used twice must add up both shares."
+            return (
+                f"The rule of {op.text} overwrites {name}.grad, with = for +=: a value "
+                "that is used twice must add up both shares."
+            )
         deep = engine.run(
             lambda *v, k=k: op.apply(*v[:k], join(v[k], v[-1]), *v[k + 1 : count]), (*point, OUTER)
         )
         if not deep[0][k] and op.apply is not join:
-            return f"{op.text} does not record {name} as an operand, so backward never goes on from there."
+            return (
+                f"{op.text} does not record {name} as an operand, so "
+                "backward never goes on from there."
+            )
     if count == 2 and not _same(*engine.run(lambda a: op.apply(a, a), point[:1])):
-        return f"In {op.text.replace('b', 'a')}, a gets only one of its two shares: both must be added."
+        return (
+            f"In {op.text.replace('b', 'a')}, a gets only one of its "
+            "two shares: both must be added."
+        )
     return None
 
 
@@ -228,11 +243,20 @@ def _in_a_diamond(engine: _Engine, join: Function) -> Iterator[str]:
 
         got, true = (part[0] for part in engine.run(diamond, (*POINTS[0], OUTER)))
         if not _same(got, true):
-            graph = f"with u = a {sign} b, the graph u {sign} (u {sign} c {sign} c) gives a.grad = {got:.4g}, not {true:.4g}"
+            graph = (
+                f"with u = a {sign} b, the graph u {sign} (u {sign} c {sign} c) "
+                f"gives a.grad = {got:.4g}, not {true:.4g}"
+            )
             if got > true:
-                yield f"A node is visited twice: {graph}. Run each node's rule once, after all its shares are in."
+                yield (
+                    f"A node is visited twice: {graph}. Run each node's rule "
+                    "once, after all its shares are in."
+                )
             else:
-                yield f"The order is wrong: {graph}. u's rule ran before all its shares were in: sort the nodes topologically."
+                yield (
+                    f"The order is wrong: {graph}. u's rule ran before all its shares "
+                    "were in: sort the nodes topologically."
+                )
             return
 
 

@@ -20,9 +20,9 @@ _VALUES = {"z": Z, "y": Y, "h": pt.sigmoid(Z), "pi": constant(math.pi), "e": con
 _VALUES["E"] = _VALUES["e"]
 _UNARY = "exp expm1 log log1p log2 log10 sqrt abs sign sigmoid softplus erf erfc erfcx square"
 _UNARY += " sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arctanh"
+_OTHERS = "maximum minimum power switch where clip logaddexp eq neq lt le gt ge"
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
-    name: getattr(pt, name)
-    for name in f"{_UNARY} maximum minimum power switch where clip logaddexp eq neq lt le gt ge".split()
+    name: getattr(pt, name) for name in f"{_UNARY} {_OTHERS}".split()
 }
 _ALIASES = {"sigma": "sigmoid", "expit": "sigmoid", "ln": "log", "max": "maximum", "min": "minimum"}
 _ALIASES |= {"pow": "power", "equality": "eq", "unequality": "neq", "sgn": "sign"}
@@ -44,7 +44,7 @@ _OPERATORS: dict[Any, Callable[..., Tensor]] = {
         ast.Mult: operator.mul,
         ast.Div: operator.truediv,
     },
-    **{ast.USub: operator.neg, ast.UAdd: lambda x: x},
+    **{ast.USub: pt.neg, ast.UAdd: pt.identity},
     **{
         ast.Lt: pt.lt,
         ast.LtE: pt.le,

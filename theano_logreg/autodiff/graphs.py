@@ -219,7 +219,7 @@ def infix(v: Tensor, known: dict[Tensor, str] | None = None, depth: int = 6) -> 
 
 
 def dimensions(outputs: Sequence[Tensor]) -> dict[Tensor, list[str]]:
-    """For each variable, a name for the length of each axis: a number, the course's m or n, or ?."""
+    """Each variable's lengths: a number, the course's m or n, or ?."""
     found: dict[Tensor, list[str]] = {}
 
     def settle(v: Tensor, guess: list[str]) -> None:

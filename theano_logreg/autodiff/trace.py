@@ -101,7 +101,7 @@ class Trace:
         )
 
     def picture(self, step: int = -1) -> Picture:
-        """The graph after one step. Steps count from 1, as the slider shows them, and −1 is the last."""
+        """The graph after one step. They count from 1, and −1 is the last."""
         count = len(self.steps)
         if not isinstance(step, int | np.integer) or not 0 < abs(step) <= count:
             raise ValueError(f"step must be from 1 to {count}; got {step!r}.")
@@ -144,7 +144,7 @@ class Trace:
         return "\n".join([self._key, *(f"{i:3}. {s.text}" for i, s in enumerate(self.steps, 1))])
 
     def _repr_html_(self) -> str:
-        """The last step as an image. Where scripts may run, a slider shows the others in its place."""
+        """The last step as an image. Where scripts may run, a slider shows the others."""
         pieces: dict[str, int] = {}  # most are the same in every frame
         frames = [
             [pieces.setdefault(part, len(pieces)) for part in self.picture(k + 1).parts()]

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytensor.graph import Constant, Variable
@@ -79,7 +79,8 @@ def take_steps(
     state, fixed = inputs[: stepper.results - 1], inputs[stepper.results - 1 :]
     values = stepper.every_value(inputs)
     loop, on_numpy = stepper.loop(values), functools.partial(stepper.on_numpy, fixed)
-    run, done, burst, spent, ahead = on_numpy, 0, FIRST_BURST, 0.0, 0.0
+    run: Callable[..., tuple[list[Any], int]] = on_numpy
+    done, burst, spent, ahead = 0, FIRST_BURST, 0.0, 0.0
     with contextlib.ExitStack() as stack:
         bar, began = None, time.perf_counter()
         while done < steps:

@@ -167,7 +167,7 @@ def scalar_function(node: Apply) -> Callable[..., Any]:
         if name in _STAND_INS and node.outputs[0].dtype == "float64" or name == "Switch":
             return _STAND_INS[name]
         function = ufunc(node)
-        from_numpy = isinstance(function, np.ufunc) and hasattr(np, function.__name__)
-        if from_numpy and function.nin == len(node.inputs):
+        from_numpy = getattr(np, getattr(function, "__name__", ""), None) is function
+        if from_numpy and getattr(function, "nin", 0) == len(node.inputs):
             return function
     raise NotImplementedError(name)

@@ -1,6 +1,7 @@
 """What `theano-logreg fit` does: fit a file, judge the fit on held-out rows, and report."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -123,7 +124,8 @@ def _cases(
     if not complete.any():
         counts = used.count()
         raise ValueError(
-            f"Every row has a blank. The most are in {listed(counts.index[counts == counts.min()])}: "
+            "Every row has a blank. The most are in "
+            f"{listed(counts.index[counts == counts.min()])}: "
             "leave that out with --drop."
         )
     if not complete.all():  # a column's only word may have gone with its row
@@ -153,7 +155,10 @@ def _cases(
     }
     y = y if event is None else y.isin(event)
 
-    checks = [partial(labels.encode, y, len(y)), partial(learn, X, 1, True, False)]
+    checks: list[Callable[[], object]] = [
+        partial(labels.encode, y, len(y)),
+        partial(learn, X, 1, True, False),
+    ]
     if not options.features:
         numbers = [name for name in features if name not in categorical]
         checks += [
@@ -174,7 +179,8 @@ def _sides(known: dict[object, int]) -> np.ndarray:
 def _tuned(rows: Rows, cost: Cost) -> Cost:
     if len(validation.too_rare(rows, validation.FOLDS)):
         raise ValueError(
-            f"--lambda auto needs {validation.FOLDS + 2} rows of each class. Give --lambda a number."
+            f"--lambda auto needs {validation.FOLDS + 2} rows of "
+            "each class. Give --lambda a number."
         )
     tried = validation.search(rows, validation.stratified(rows), cost)
     return cost._replace(lambda_=float(tried[tried[:, 1].argmin(), 0]))

@@ -1,7 +1,7 @@
 """The contents of the files that the command writes: a picture, and predictions."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -114,7 +114,7 @@ def _read(
     table, text = file.table(), file.table(as_text=True)
     if file.layout.header is None:
         untargeted = [name for name in fitted_columns if name != roles.target]
-        layouts = [fitted_columns, untargeted, result.design.columns]
+        layouts: list[Sequence[object]] = [fitted_columns, untargeted, result.design.columns]
         names = next((names for names in layouts if len(names) == table.shape[1]), None)
         if names is None:
             raise ValueError(

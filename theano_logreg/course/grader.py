@@ -170,7 +170,10 @@ def _building() -> Iterator[None]:
                 "NumPy cannot build a graph: use pt in the place of np, as in pt.mean and pt.dot."
             )
         elif "must be a scalar" in text:
-            hint = "grad needs one number: sum it. On symbolic vectors, np.dot and * work entry by entry."
+            hint = (
+                "grad needs one number: sum it. On symbolic vectors, "
+                "np.dot and * work entry by entry."
+            )
         elif type(error).__name__ == "UnusedInputError":
             raise Fault(
                 "An input of your function is never used. If that is the rate, pass updates= to "
@@ -184,7 +187,7 @@ def _building() -> Iterator[None]:
 def _symbolic(answer: Function, *inputs: Tensor) -> Tensor:
     with _building():
         result = answer(*inputs)
-    if not isinstance(result, Tensor):
+    if not isinstance(result, pt.TensorVariable):
         floats(None if result is None else 0)
         raise Fault(f"Return a PyTensor expression, not {type(result).__name__}.")
     return result
@@ -258,9 +261,11 @@ def _backward_rule(answer: Function, rng: Generator) -> None:
         _refuse_pytensor(answer, start.copy(), A.copy(), adjoint.copy())
         (J := pt.sum(h * h_bar)).name = "J"
         circuit = Circuit(J, {theta: start, X: A, h_bar: adjoint}, [theta], backward.MOST_NODES)
-        report = backward.judge(
-            circuit, lambda at: answer(at[theta].copy(), A.copy(), adjoint.copy()), [theta]
-        )  # noqa: B023
+
+        def theirs(at: dict[Tensor, Array], data: tuple[Array, Array] = (A, adjoint)) -> Array:
+            return answer(*map(np.copy, (at[theta], *data)))
+
+        report = backward.judge(circuit, theirs, [theta])
         _require_ok(report, with_notes=False)
 
 
@@ -270,7 +275,7 @@ def _hessian_vector_product(answer: Function, rng: Generator) -> None:
     cost = (pt.sum(cross_entropy(X @ at, y)) + lambda_ * l2(at[1:])) / len(y)
     product, given = _symbolic(answer, cost, at, v), {at: theta, v: direction}
     H, g = by_hand.hessian(*problem), by_hand.gradient(*problem)
-    steps = [u for u in ancestors([product]) if isinstance(u, Tensor)]
+    steps = [u for u in ancestors([product]) if isinstance(u, pt.TensorVariable)]
     # X has fewer entries than H, so only a Hessian is as large. A scan builds one row by row.
     if "Scan" in map(op_name, steps) or any(
         value.size >= H.size for value in evaluate(steps, given)

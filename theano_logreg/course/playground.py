@@ -145,7 +145,10 @@ class Playground:
             seen, unseen = (
                 np.mean((to_log_odds(loss, z) > 0) == y) for z in (A @ self.run.theta, held_out)
             )
-            self.status = f"cost {costs[-1]:.4g}\n{seen:.0%} of {self._rows_shown} right, {unseen:.0%} when held out"
+            self.status = (
+                f"cost {costs[-1]:.4g}\n{seen:.0%} of {self._rows_shown} "
+                f"right, {unseen:.0%} when held out"
+            )
         odds = to_log_odds(loss, grid @ require_path(self.run)[len(costs) - 1])
         picture, png = self._board.draw(odds, costs, len(costs), self.status), io.BytesIO()
         picture.save(png, "png", compress_level=1)

@@ -56,17 +56,12 @@ def step_through(
         raise TypeError("A Model is traced at a point, on data: step_through(model, theta, X, y).")
     A, labels = (part[: arguments.whole(rows, "rows", least=1)] for part in arguments.data(X, y))
     given = {model.theta: arguments.vector(theta, "theta", A.shape[1], "column of X")}
-    if direction is not None:
+    given |= {model.X: A, model.y: labels}
+    if direction is not None and not isinstance(direction, Mapping):
         direction = {
             model.theta: arguments.vector(direction, "direction", A.shape[1], "entry of theta")
-        }  # type: ignore[arg-type]
-    return trace(
-        as_written(model),
-        given | {model.X: A, model.y: labels},
-        wrt or [model.theta],
-        mode,
-        direction,
-    )
+        }
+    return trace(as_written(model), given, wrt or [model.theta], mode, direction)
 
 
 def as_written(model: Model) -> Tensor:

@@ -125,7 +125,8 @@ class Design:
             return X
         if missing := [name for name in self.columns if name not in X.columns]:
             raise ValueError(
-                f"X lacks the column(s) {arguments.listed(missing)}, which the model was fitted on. "
+                f"X lacks the column(s) {arguments.listed(missing)}, "
+                "which the model was fitted on. "
                 f"It has {arguments.listed(X.columns)}."
             )
         return X[self.columns]
@@ -136,10 +137,10 @@ class Design:
         each = zip(terms.places[1:], values if isinstance(values, list) else values.T, strict=True)
         columns = {names[place]: column for place, column in each}
         own = [name for name in map(str, self.columns) if name in columns]
-        for names in own, columns:  # a power may only repeat its column's fault
+        for group in own, list(columns):  # a power may only repeat its column's fault
             arguments.all_of(
                 partial(arguments.require_finite, columns[name], f"Column {name!r} of X", index)
-                for name in names
+                for name in group
             )
 
 

@@ -130,6 +130,6 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         return vars(self) | ({"fit_": stored.to_plain(self.fit_)} if hasattr(self, "fit_") else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(LogisticRegression()) | state)  # defaults for later parameters
+        self.__dict__.update(vars(LogisticRegression()) | state)  # defaults for later parameters
         if "fit_" in state:
             self.fit_ = stored.from_plain(state["fit_"])

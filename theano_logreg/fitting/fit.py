@@ -80,13 +80,13 @@ class Fit:
         """Which coefficients the rows that overlap leave undecided."""
         free = self.solution.free
         rounding = UNSHIFT_ROUNDING * self.uncentre(np.abs(free), size=True)
-        return (np.abs(self.uncentre(free)) > rounding).any(axis=1)
+        return np.count_nonzero(np.abs(self.uncentre(free)) > rounding, axis=1) > 0
 
     @property
     def separated(self) -> list[str]:
         if not self.solution.free.size:
             return []
-        infinite = self.by_class(self.infinite).any(axis=0)
+        infinite = self.by_class(self.infinite).sum(axis=0)
         return [term for term, flag in zip(self.terms, infinite, strict=True) if flag]
 
     def log_odds(self, X: Any) -> Array:

@@ -160,7 +160,8 @@ def tune_lambda(
     """
     if not isinstance(estimator, LogisticRegression):
         raise TypeError("estimator must be a theano_logreg.LogisticRegression.")
-    prepared = prepare(X, y, **estimator.settings() | {"lambda_": estimator.lambda_ or 1.0})
+    settings: dict[str, Any] = estimator.settings() | {"lambda_": estimator.lambda_ or 1.0}
+    prepared = prepare(X, y, **settings)
     rows, every = prepared.rows, np.arange(len(prepared.rows))
     if np.issubdtype(type(cv), np.number):
         splits = validation.stratified(rows, arguments.whole(cv, "cv", least=2))

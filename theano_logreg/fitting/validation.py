@@ -37,7 +37,7 @@ def _counts(rows: Rows) -> bool:
 
 
 def stratified(rows: Rows, folds: int = FOLDS) -> list[Split]:
-    """Seeded folds with the classes in proportion. Counts are dealt out as the rows that they are."""
+    """Seeded folds with the classes in proportion. Counts are dealt out as rows."""
     w = np.ones(len(rows)) if rows.w is None else rows.w
     held = np.zeros((folds, len(rows)))
     if _counts(rows) and w.sum() < MOST_DEALT:
@@ -82,7 +82,7 @@ def slope_by_lambda(train: Objective, theta: Array, test: Rows) -> Slope:
 
 
 def search(rows: Rows, splits: list[Split], cost: Cost, tries: int = TRIES) -> Array:
-    """A row for each λ tried: λ, the mean held-out loss, and its gradient. The start is cost's λ."""
+    """A row for each λ tried: λ, the mean held-out loss, and its gradient."""
 
     def validate(train: Rows, test: Rows, lambda_: float) -> Slope:
         solution, objective = solve(train, cost._replace(lambda_=lambda_))

@@ -121,7 +121,7 @@ class Rows:
         return spread_sum(of_block, range(0, len(self), size))
 
     def sum_of_pieces(self, function: Callable[[Piece, Array, Array], T]) -> T:
-        """The same over pieces, labels and weights, where dummies stay codes and no row is left out."""
+        """The same over pieces, labels and weights, where dummies stay codes."""
 
         def of(piece: Piece, at: slice) -> T:
             y = self.y[at].astype(np.float64)

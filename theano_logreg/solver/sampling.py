@@ -47,7 +47,7 @@ def _draw(rows: Rows) -> tuple[Array, Array]:
         return index, np.full(len(index), len(live) / len(index))
     chances = np.full(len(rows), count / len(live))
     if is_rare:
-        chances += (rows.y == rare) * (count / 3 / max(np.count_nonzero(rows.y == rare), 1))
+        chances += (rows.y == rare) * (count / 3 / max(int(np.sum(rows.y == rare)), 1))
     if uneven.any():
         totals = rows.sum_of_pieces(lambda piece, _, w: piece.each(np.square).lift(w))
         rates = OWN_ROWS / np.where(totals > 0, totals, np.inf)

@@ -21,7 +21,6 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"([-+−]?)(?:[$€£]\s?)?([-−]?)({digits})(?:\s?([%$€£]))?")
 
 
-_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
@@ -42,20 +41,17 @@ def number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return bool(_PLAIN.fullmatch(text)) or any(
-        pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values()
-    )
+    return any(pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values())
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves: 0,5 and 1.234,5 prove a comma; 1,234 proves nothing."""
-    marks = set()
-    for cell in cells:
-        if "," not in cell and ("." in marks or "." not in cell):
-            continue  # it has nothing to add
-        fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_signed(cell))]
-        marks.update(fits if len(fits) == 1 else [])
-    return marks
+    fits = (
+        [mark for mark in ".," if number(cell, mark) is not None]
+        for cell in cells
+        if re.search("[.,]", cell)
+    )
+    return {marks[0] for marks in fits if len(marks) == 1}
 
 
 def refuse_dot_thousands(text: pd.DataFrame) -> None:
@@ -111,7 +107,7 @@ def _numbers(cells: list[str], column: pd.Series, codes: Array, decimal: str | N
 
 
 def fold(word: object) -> str:
-    """Words that differ only in case, spacing or width are one word, except genotypes such as Aa."""
+    """Words that differ only in case, spacing or width are one, except genotypes like Aa."""
     text = unicodedata.normalize("NFKC", " ".join(str(word).split()))
     return text if len(text) == 2 and text[0].lower() == text[1].lower() else text.casefold()
 

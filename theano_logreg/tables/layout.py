@@ -1,7 +1,6 @@
 """Work out a file's delimiter, title lines and header from its first lines."""
 
 import collections
-import contextlib
 import csv
 import itertools
 import re
@@ -13,6 +12,8 @@ from .cells import decimal_marks, is_number
 SPACES = " "  # any run of spaces or tabs
 DELIMITERS = ("\t", ";", ",", "|", SPACES)  # the earlier wins a tie
 Record = tuple[int, list[str]]  # the number of a row's last line, and its cells
+_SINGLE_QUOTED = re.compile(r"(^|[\n\t;,|] *)'[^'\n]*'( *[\n\t;,|]| '| \d|$)")
+csv.field_size_limit(2**31 - 1)  # the wrong delimiter makes one vast cell of a line
 
 
 class Layout(NamedTuple):
@@ -34,38 +35,27 @@ def records(lines: Iterable[str], delimiter: str, quote: str) -> Iterator[Record
 
 def find_layout(lines: list[str], missing: list[str], names: Sequence[str] = ()) -> Layout:
     """`names` are columns that the file is expected to have. A row with them all is the header."""
-    tables, text = {}, "".join(lines)
-    quotes = {d: _quote(text, d) for d in DELIMITERS}
-    for d in DELIMITERS:
-        with contextlib.suppress(csv.Error):  # the wrong delimiter makes one vast cell of a line
-            tables[d] = [row for row in records(lines, d, quotes[d]) if any(row[1])]
-    if not tables:
-        raise ValueError("A cell has over 131,072 characters. Is a quote left open?")
+    wrapped = _SINGLE_QUOTED.search("".join(lines[:1] + lines[-1:]))
+    quote = "'" if wrapped and '"' not in "".join(lines) else '"'
+    tables = {d: [row for row in records(lines, d, quote) if any(row[1])] for d in DELIMITERS}
     if not all(tables.values()):
         raise ValueError("The file is empty.")
-    named = [(d, row) for d, rows in tables.items() for row in rows[:30] if {*names} <= {*row[1]}]
-    if names and named:
-        delimiter, (skip, header) = named[0]
-        top = _Top(tables[delimiter], missing, lines[-1].startswith('"'))
-        header = top.aligned(header) if len(header) > 1 else header
-    else:
-        delimiter = max(tables, key=lambda d: _merit(tables[d], d))
-        if not _merit(tables[delimiter], delimiter)[0]:
-            delimiter = next(iter(tables))  # one column
-        top = _Top(tables[delimiter], missing, lines[-1].startswith('"'))
-        skip, header = top.header()  # type: ignore[assignment]
+    named = [
+        (d, row)
+        for d, rows in tables.items()
+        for row in rows[:30]
+        if names and {*names} <= {*row[1]}
+    ]
+    delimiter = named[0][0] if named else max(tables, key=lambda d: _merit(tables[d], d))
+    top = _Top(tables[delimiter], missing, lines[-1].startswith(quote))
+    skip, header = named[0][1] if named else top.header()
+    if named and header and header[1:]:
+        header = top.aligned(header)
     body = [row for row in top.rows if row[0] > skip]
     if header and body and re.fullmatch(r"[-=:+]{3,}", "".join(body[0][1])) and len(header) > 1:
         skip = body[0][0]  # the header is underlined
     marks = decimal_marks(cell for _, cells in body for cell in cells)
-    return Layout(delimiter, quotes[delimiter], marks, skip, header, len(header or ()) or top.width)
-
-
-def _quote(text: str, delimiter: str) -> str:
-    """The single quote, if it is wrapped around whole cells and the double one is not."""
-    edge = re.escape(delimiter) + "\n"
-    wraps = {q: re.search(rf"(?<![^{edge}]) *{q}[^{q}\n]*{q} *(?![^{edge}])", text) for q in "'\""}
-    return "'" if wraps["'"] and not wraps['"'] else '"'
+    return Layout(delimiter, quote, marks, skip, header, len(header or ()) or top.width)
 
 
 def _width(rows: list[Record]) -> int:
@@ -74,20 +64,16 @@ def _width(rows: list[Record]) -> int:
     return collections.Counter(len(cells) for _, cells in late).most_common(1)[0][0]
 
 
-def _merit(rows: list[Record], delimiter: str) -> tuple[bool, float]:
-    """Whether a delimiter splits the rows, then how evenly and into how many numbers."""
+def _merit(rows: list[Record], delimiter: str) -> float:
+    """How evenly a delimiter splits the rows, and into how many numbers; 0 if it does not."""
     late, width = rows[len(rows) // 2 :], _width(rows)
-    if width == 1:
-        return False, 0
     cells = [cell for _, row in late for cell in row if cell]
     numbers = sum(map(is_number, cells)) / len(cells)
-    splits, even = True, sum(len(row) == width for _, row in rows) / len(rows)
-    if delimiter == SPACES:  # text has spaces too, so it takes numbers, and no other delimiter
-        others = sum(
-            bool(re.search("[,;|]", c)) and (c[-1] == "," or not is_number(c)) for c in cells
-        )
-        splits = splits and numbers > 0 and others < len(late)
-    return splits, round(even + numbers, 6)
+    others = sum(bool(re.search("[,;|]", c)) and (c[-1] == "," or not is_number(c)) for c in cells)
+    # Text has spaces too, so to split at those takes numbers, and no other delimiter.
+    if width == 1 or delimiter == SPACES and (not numbers or others >= len(late)):
+        return 0
+    return round(sum(len(row) == width for _, row in rows) / len(rows) + numbers, 6)
 
 
 class _Top:

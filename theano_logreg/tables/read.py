@@ -1,6 +1,5 @@
 """Turn a file into a DataFrame, once its layout is known."""
 
-import csv
 import io
 import itertools
 import os
@@ -14,7 +13,7 @@ import pandas as pd
 
 from ..arguments import Refusal, listed
 from .cells import MISSING, interpret, is_number, refuse_dot_thousands
-from .layout import SPACES, find_layout, records
+from .layout import SPACES, Layout, find_layout, records
 
 _SMALL = 5_000_000  # bytes; a larger file gets a second, line-by-line look only if it needs one
 _NOTE = re.compile(r"\"?(# |```|(sources?|notes?):)", re.IGNORECASE)
@@ -74,7 +73,8 @@ class File:
             ) from None
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
-        self.content = self._without_footer(text, head[layout.skip :]).encode()
+        body = self._without_footer(text, head[layout.skip :])[len("".join(head[: layout.skip])) :]
+        self.body = body.encode()
 
         # None leaves each column to prove its own mark, or to be refused if it is ambiguous.
         self.decimal = next(iter(layout.marks)) if len(layout.marks) == 1 else None
@@ -97,13 +97,6 @@ class File:
             end = start - 1
         return text[:end]
 
-    def _body(self) -> io.BytesIO:
-        """The file from its first row of data."""
-        body = io.BytesIO(self.content)
-        for _ in range(self.layout.skip):
-            body.readline()
-        return body
-
     def table(self, *, as_text: bool = False) -> pd.DataFrame:
         """The rows, indexed by their lines in the file."""
         layout = self.layout
@@ -113,9 +106,12 @@ class File:
             table = self._parse(na_values=self.missing, decimal=self.decimal or ".")
         table.index = pd.RangeIndex(len(table), name="line") + layout.skip + 1
         last, spare = table.iloc[:, -2], table.iloc[:, -1]
-        uneven = len(table) + layout.skip <= self.content.count(b"\n")
-        if len(self.content) < _SMALL or uneven or last.isna().any() or spare.notna().any():
-            table = self._check_rows(table)
+        uneven = len(table) <= self.body.count(b"\n")
+        if len(self.body) < _SMALL or uneven or last.isna().any() or spare.notna().any():
+            lines, kept = np.reshape(self._rows(), (-1, 2)).T.astype(int)
+            if len(lines) != len(table):
+                raise ValueError("The file is not a table: its quotes do not pair up.")
+            table = table.set_axis(pd.Index(lines, name="line"))[kept > 0]
         if table.empty:
             raise ValueError("The file has a header but no rows.")
         table = self._named(table.iloc[:, :-1])
@@ -126,7 +122,11 @@ class File:
         for name, column in table.items():
             if column.dtype.kind == "O":
                 table[name] = column = interpret(column, self.missing, self.decimal)
-            if column.dtype.kind == "f" and _is_whole(column[:9]) and _is_whole(column):
+            if (
+                column.dtype.kind == "f"
+                and (np.abs(column) < 2**53).all()
+                and column.eq(np.rint(column)).all()
+            ):
                 table[name] = column.astype(np.int64)
         return table
 
@@ -134,7 +134,7 @@ class File:
         delimiter = self.layout.delimiter
         try:
             return pd.read_csv(
-                self._body(),
+                io.BytesIO(self.body),
                 sep=r"\s+" if delimiter == SPACES else delimiter,
                 names=range(self.layout.width + 1),  # one spare, for a delimiter at a line's end
                 quotechar=self.layout.quote,
@@ -149,38 +149,29 @@ class File:
             reason = "A quote is never closed." if "EOF inside" in str(error) else str(error)
             raise ValueError(f"The file is not a table. {reason}") from None
 
-    def _rows(self) -> list[tuple[int, int, bool]]:
-        """Each row's line, its number of cells and whether any is filled. Refuses ragged rows."""
+    def _rows(self) -> list[tuple[int, bool]]:
+        """Each row's line, and whether it is one to keep. Refuses ragged rows."""
         delimiter, quote, _, skip, _, width = self.layout
-        found, lines, start = [], list(map(bytes.decode, self._body())), 0
-        try:
-            for line, cells in records(lines, delimiter, quote):
-                if line > start + 1 and _are_rows(lines[start:line], cells, delimiter):
-                    raise ValueError(
-                        f"A quote opens on line {start + skip + 1} and closes on line "
-                        f"{line + skip}, which makes one cell of whole rows. Remove those quotes."
-                    )
-                start = line
-                # Between spaces a blank leaves no trace, so there is no telling which cell it was.
-                short = delimiter == SPACES and any(cells) and len(cells) < width
-                if short or any(cells[width:]) or len(cells) > width + 1:
-                    raise ValueError(
-                        f"Line {line + skip} has {len(cells)} cells, but the table has {width} "
-                        "columns. Look for a missing or extra delimiter, or text that needs quotes."
-                    )
-                found.append((line + skip, len(cells), any(cells)))
-        except csv.Error as error:
-            raise ValueError(f"The file is not a table: {error}. Is a quote left open?") from None
+        found, lines, start = [], list(map(bytes.decode, io.BytesIO(self.body))), 0
+        for line, cells in records(lines, delimiter, quote):
+            if line > start + 1 and _are_rows(lines[start:line], cells, self.layout):
+                raise ValueError(
+                    f"A quote opens on line {start + skip + 1} and closes on line {line + skip}, "
+                    "which makes one cell of whole rows. Remove those quotes."
+                )
+            # Between spaces a blank leaves no trace, so there is no telling which cell it was.
+            short = delimiter == SPACES and any(cells) and len(cells) < width
+            if short or any(cells[width:]) or len(cells) > width + 1:
+                raise ValueError(
+                    f"Line {line + skip} has {len(cells)} cells, but the table has {width} "
+                    "columns. Look for a missing or extra delimiter, or text that needs quotes."
+                )
+            # Among rows to predict, and in a single column, an empty one is a missing value.
+            found.append(
+                (line + skip, any(cells) or self.every_row and (len(cells) > 1 or width == 1))
+            )
+            start = line
         return found
-
-    def _check_rows(self, table: pd.DataFrame) -> pd.DataFrame:
-        lines, counts, filled = np.array(self._rows(), int).reshape(-1, 3).T
-        if len(lines) != len(table):
-            raise ValueError("The file is not a table: its quotes do not pair up.")
-        keep = filled > 0
-        if self.every_row:  # in a single column, an empty line is a missing value
-            keep |= (counts > 1) | (self.layout.width == 1)
-        return table.set_axis(pd.Index(lines, name="line"))[keep]
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
         if self.layout.header is None:
@@ -198,16 +189,8 @@ class File:
         return table[list(names)].set_axis(columns, axis=1)
 
 
-def _are_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
-    """Whether, but for the quotes, each of these lines would be a row like the one that they make."""
-    split = (line.split(None if delimiter == SPACES else delimiter) for line in lines)
-    kinds = [[is_number(cell.strip()) for cell in row] for row in split if len(row) > 1]
-    alike = [
-        row for row in kinds if len(row) == len(cells) and any(row) >= any(map(is_number, cells))
-    ]
-    return len(alike) > max(1, len(lines) / 2)
-
-
-def _is_whole(column: pd.Series) -> bool:
-    values = column.to_numpy()
-    return bool(((np.abs(values) < 2**53) & (values == np.rint(values))).all())
+def _are_rows(lines: list[str], cells: list[str], layout: Layout) -> bool:
+    """Whether, but for the quotes, most of these lines would be rows like the one they make."""
+    rows = [row for _, row in records(lines, layout.delimiter, "\0") if len(row) == layout.width]
+    alike = [row for row in rows if any(map(is_number, row)) >= any(map(is_number, cells))]
+    return layout.width > 1 and len(alike) > max(1, len(lines) / 2)

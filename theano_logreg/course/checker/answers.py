@@ -150,7 +150,7 @@ class Answer:
         function, first = self.function, []
         if given["global"] or given["attribute"]:
             if isinstance(function, types.MethodType):
-                function, first = function.__func__, [copy.copy(function.__self__)]
+                first, function = [copy.copy(function.__self__)], function.__func__
                 vars(first[0]).update(given["attribute"])
             names, keywords = function.__globals__ | given["global"], function.__kwdefaults__
             function = types.FunctionType(

@@ -115,7 +115,7 @@ def _simplest(
 
 
 def data_term(probes: list[Probes], model: Model) -> list[Finding | None]:
-    """A finding for each of ENTRIES; or for a cost, which is read as a gradient of one entry, one."""
+    """A finding for each of ENTRIES. A cost is read as a gradient of one entry."""
     loss, is_cost = loss_formula(model.loss), probes[0].data.shape[1] == 1
     errors = dict(slips.LOSSES if is_cost else slips.ERRORS)
     errors[""] = (

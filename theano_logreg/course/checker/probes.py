@@ -59,7 +59,8 @@ def make_probes(rng: np.random.Generator, with_lambda: bool) -> list[Probe]:
         ),
         Probe(
             few._replace(theta=np.array([1, -1, 2])),
-            "It is wrong when theta holds integers, as np.array([0, 0, 0]) does: an array made with "
+            "It is wrong when theta holds integers, as np.array([0, "
+            "0, 0]) does: an array made with "
             "zeros_like(theta) or theta.copy() is then of integers too, and cuts off fractions.",
         ),
         Probe(problem(6, 3, 0.0, x=1e-4), "It is wrong when it is tiny: is it rounded or cut off?"),

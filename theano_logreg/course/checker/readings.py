@@ -50,7 +50,9 @@ def outside_values(function: Callable[..., Any]) -> dict[Slot, Any]:
     if not (inspect.isfunction(function) or inspect.ismethod(function)):
         return {}
     names, owner = function.__code__.co_names, getattr(function, "__self__", None)
-    found = {Slot(k, "global"): v for k, v in function.__globals__.items() if k in names}
+    found = {
+        Slot(k, "global"): v for k, v in getattr(function, "__globals__", {}).items() if k in names
+    }
     found = {slot: v for slot, v in found.items() if v is not None}
     if hasattr(owner, "__dict__"):
         found = {slot: v for slot, v in found.items() if not hasattr(owner, slot.name)}
@@ -211,7 +213,8 @@ def aims_of(judge: Judge, answer: Answer, part: int) -> list[Aim]:
     """The objectives under which its cost (0) or its gradient (1) is right, penalty included."""
     problem = random_problem(np.random.default_rng(1), 9, 3, 1.7 * answer.takes_lambda)
     with contextlib.suppress(Fault):
-        got, right = [answer.cost, answer.gradient][part](problem), judge.expected(problem)[part]
+        got = answer.gradient(problem) if part else answer.cost(problem)
+        right = judge.expected(problem)[part]
         return [aim for aim in AIMS if np.allclose(got / aim.scale(9), right, CLOSE, CLOSE / 10)]
     return []
 

@@ -224,7 +224,7 @@ LOSSES: Slips = {
     ),
     "The logs are missing.": lambda z, h, y: -y * h - (1 - y) * (1 - h),
     "This is another loss, squared error.": lambda z, h, y: (h - y) ** 2,
-    "Each label meets every h: an outer product, or (m, 1) broadcasting, has made an m × m table.": (
+    "Each label meets every h, in an outer product or by (m, 1) broadcasting.": (
         lambda z, h, y: -_total(y, 1) / y.shape[1] * np.log(h / (1 - h)) - np.log(1 - h)
     ),
 }

@@ -3,15 +3,17 @@
 import contextlib
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
 
+from ...arguments import Array
 from ...autodiff import backward
 from ...autodiff.circuit import Circuit
 from ...autodiff.report import Fault, Report
-from ...costs import cross_entropy
-from .answers import AIMS, Answer, Problem, parts_of
+from ...costs import Tensor, cross_entropy
+from .answers import AIMS, Aim, Answer, Problem, parts_of
 from .mistakes import explain
 from .probes import Judge, Probe, random_problem
 
@@ -102,11 +104,12 @@ def in_the_chain_rule(answer: Answer, judge: Judge, report: Report, any_aim: boo
         [theta],
         backward.MOST_NODES,
     )
+
+    def theirs(aim: Aim, at: dict[Tensor, Array]) -> Array:
+        return replace(answer, aim=aim).gradient(problem._replace(theta=at[theta]))
+
     for aim in AIMS if any_aim else [answer.aim]:
-        scaled = replace(answer, aim=aim)
-        found = backward.judge(
-            circuit, lambda at, a=scaled: a.gradient(problem._replace(theta=at[theta])), [theta]
-        )  # type: ignore[misc]
+        found = backward.judge(circuit, partial(theirs, aim), [theta])
         if found.mistakes and not re.search("It also has|first shows", found.mistakes[0]):
             answer.aim, report.nodes, report.picture = aim, found.nodes, found.picture
             return found.mistakes
