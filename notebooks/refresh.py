@@ -4,6 +4,7 @@ It runs all of them, or those named on the command line.
 """
 
 import copy
+import os
 import re
 import sys
 import time
@@ -14,6 +15,7 @@ from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
+QUIET = os.environ | {"TQDM_DISABLE": "1"}  # no progress bars
 
 
 def worksheet(solutions):
@@ -29,7 +31,7 @@ def worksheet(solutions):
 
 def refresh(path):
     notebook, started = nbformat.read(path, 4), time.perf_counter()
-    NotebookClient(notebook, record_timing=False, store_widget_state=False).execute()
+    NotebookClient(notebook, record_timing=False, store_widget_state=False).execute(env=QUIET)
     for cell in notebook.cells:
         if cell.cell_type == "code":  # sliders need their kernel
             cell.outputs = [out for out in cell.outputs if WIDGET not in out.get("data", {})]

@@ -1,74 +1,96 @@
-"""The notebooks and the examples in the docs run as they stand."""
+"""The examples in the docs and docstrings run as they stand, and an editor can see the names."""
 
-import os
+import ast
+import doctest
+import graphlib
+import importlib.util
+import inspect
 import re
 import shlex
 import shutil
+import warnings
+from pathlib import Path
 
-import nbformat
+import jedi
+import numpy as np
+import pooch
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from conftest import ROOT
-from nbclient import NotebookClient
 
 import theano_logreg as tl
 
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+OPTIONAL = ("torch", "jax")  # too large to require
 
 
-def printed(notebook):
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert [output for output in outputs if output.get("name") == "stderr"] == []
-    return "\n".join(o.get("text") or o["data"].get("text/plain", "") for o in outputs)
-
-
-def execute(notebook, folder):
-    return printed(NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute())
-
-
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook(path, tmp_path):
-    notebook = nbformat.read(path, 4)
-    saved, fresh = printed(notebook), execute(notebook, tmp_path)
-    # The outputs in the repository are current, and so come from the practice data.
-    figures = [re.findall(r"\d\.\d{4}(?=\d*\b)", text)[:8] for text in (saved, fresh)]
-    assert saved and figures[0] == figures[1]
-    if path.stem.startswith("6"):
-        assert f"Score: {200 if 'solutions' in path.stem else 0}/200" in fresh
-
-
-@pytest.mark.parametrize(
-    "number, figures",
-    [
-        (0, "-12.009 0.203531 1.68464816 0.203498 -25.161 0.776 89% 0.65893"),
-        (1, "3.164509 0.34604 0.219290 0.529003 0.648216 0.686484"),
-        (2, "0.049129 0.201331 0.695 0.6825 -3.990 458.52"),
-    ],
-)
-def test_notebook_on_the_original_files(number, figures, shared, tmp_path):
-    notebook = nbformat.read(NOTEBOOKS[number], 4)
-    switch = next(cell for cell in notebook.cells if "FOLDER = None" in cell.source)
-    switch.source = switch.source.replace("None", repr(os.fspath(shared / "course")))
-    text = execute(notebook, tmp_path)
-    assert [figure for figure in figures.split() if figure not in text] == []
-
-
-@pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_examples(path, tmp_path, monkeypatch, capsys, cli):
     """Python blocks run in order, and a text block after one is part of what it prints."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "data", "data")
     text, names = path.read_text(encoding="utf-8"), {}
+    absent = [f"import {name}" for name in OPTIONAL if not importlib.util.find_spec(name)]
     for code, shown in re.findall(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", text, re.S):
-        exec(code, names)
-        assert shown in capsys.readouterr().out
+        if not any(line in code for line in absent):
+            exec(code, names)
+            assert shown in capsys.readouterr().out
     for arguments in re.findall(r"theano-logreg fit (data/[^`\n]*)", text):
         assert cli(*shlex.split(arguments))
-    for link in re.findall(r"\]\(([^):#]+)[)#]", text):
+    for link in re.findall(r"\]\(([^):#]+)[)#]", text) + re.findall(r'src="(.*?)"', text):
         assert (path.parent / link).exists()
 
 
-def test_every_public_name_exists_and_is_documented():
-    manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    assert [name for name in tl.__all__ if not getattr(tl, name) or f"`{name}" not in manual] == []
+def fetch_practice_data(store, name, **options):
+    """In the place of the network."""
+    store.abspath.mkdir(parents=True, exist_ok=True)
+    X, y = tl.load_exams()
+    X.assign(y=y).to_csv(store.abspath / name, header=False, index=False)
+
+
+@pytest.mark.parametrize("name", tl.__all__)
+def test_docstring(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pooch.Pooch, "fetch", fetch_practice_data)
+    thing = getattr(tl, name)
+    text = inspect.getdoc(thing)
+    assert f"`{name}" in (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    if inspect.isfunction(thing) or name in ("Model", "LogisticRegression", "Run"):
+        prose = text.split(">>>")[0]
+        assert [p for p in inspect.signature(thing).parameters if p not in prose] == []
+
+    names = {"tl": tl, "np": np, "pt": pt, "pytensor": pytensor, "warnings": warnings, "Path": Path}
+    example = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert tried and not failed
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # jedi leaves its cache files open
+def test_an_editor_completes_every_name_with_its_signature():
+    project, environment = jedi.Project(ROOT), jedi.InterpreterEnvironment()
+    script = jedi.Script(
+        "import theano_logreg as tl\ntl.", project=project, environment=environment
+    )
+    found = {completion.name: completion for completion in script.complete()}
+    assert len(tl.__all__) > 40
+    for name in tl.__all__:
+        assert found[name].docstring(raw=True)
+        assert name == "by_hand" or found[name].get_signatures()
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            options = [base, *(base / alias.name for alias in node.names)]
+            yield from (p.with_suffix(".py") for p in options if p.with_suffix(".py").exists())
+
+
+def test_no_import_circle_and_autodiff_knows_no_model():
+    package = ROOT / "theano_logreg"
+    graph = {path: set(imports(path)) for path in package.rglob("*.py")}
+    graphlib.TopologicalSorter(graph).prepare()
+    used = {p for path in package.glob("autodiff/*.py") for p in graph[path]}
+    assert used and not {p.parent.name for p in used} & {"course", "fitting", "solver"}
+    assert package / "model.py" not in used

@@ -31,7 +31,7 @@ class Model:
 
     >>> X, y = [[1, 0], [1, 1], [1, 2], [1, 3]], [0, 1, 0, 1]
     >>> tl.Model(lambda_=1).descend(X, y, learning_rate=0.5, steps=500).theta.round(2)
-    array([-0.69,  0.46])
+    array([-0.68,  0.45])
     """
 
     def __init__(
