@@ -20,7 +20,7 @@ def problem(m, n, messy=False, seed=1):
     return X, rng.binomial(1, expit(z - z.mean() - 0.5))
 
 
-def best(function, seconds=1.0):
+def best(function, seconds=0.2):
     """The best time among the calls that fit in `seconds`, and at least two, after a first."""
     time.sleep(0.15)  # BLAS's threads spin for a while after the previous contestant's work
     function()
@@ -42,3 +42,7 @@ def header(*names):
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def versus(job, ours, peer, theirs):
+    row(job, show(ours), peer, show(theirs), f"{theirs / ours:.1f}×")

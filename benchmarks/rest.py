@@ -4,7 +4,6 @@ import io
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -22,6 +21,7 @@ TOOLS = {
     "check_gradient": "lambda theta, X, y: np.sin(X.T @ y)",
     "draw_graph": "model.grad, optimise=True",
     "step_through": "model, theta, A, y",
+    "check_backward": "lambda t: t, pt.tanh(t := pt.dvector('t')).sum(), {t: theta}, [t]",
     "derive": "tl.probit",
     "check_derivative": "'h - y'",
     "why_nan": "model.cost, {model.X: A * np.inf, model.y: y, model.theta: theta}",
@@ -30,6 +30,7 @@ TOOLS = {
 FIRST_USE = """
 import time, numpy as np, theano_logreg as tl
 theta, A, y, started = np.ones(3), np.eye(3), np.ones(3), time.perf_counter()
+import pytensor.tensor as pt
 model = tl.Model()
 repr(tl.{}({}))
 print(time.perf_counter() - started)
@@ -57,10 +58,6 @@ def jobs(m, folder):
     pd.DataFrame(X.round(4)).add_prefix("c").assign(y=y).to_csv(path, index=False)
     model, fit, peer = tl.Model(), tl.LogisticRegression().fit(X, y), LogisticRegression().fit(X, y)
     pair = tl.LogisticRegression().fit(X[:, :2], y)
-    for job in lambda: model.step(A, labels), lambda: model.cost_and_gradient(theta, A, labels):
-        started = time.perf_counter()
-        while time.perf_counter() - started < 4:  # long enough to be compiled
-            job()
     script = (
         "import pandas as pd; from sklearn.linear_model import LogisticRegression as L; "
         f"t = pd.read_csv({str(path)!r}); y = t.pop('y'); L().fit(t, y).score(t, y)"

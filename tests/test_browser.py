@@ -70,7 +70,8 @@ def step_back_to_the_start(page):
 
 def test_a_trace_survives_a_students_handling(address):
     with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=CHROMIUM).new_page(viewport=SCREEN)
+        browser = driver.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_page(viewport=SCREEN)
         page.set_default_timeout(120_000)
         page.goto(address)
 
