@@ -23,8 +23,9 @@ def printed(cells):
 
 def shown(cell):
     """Its text and pictures, without the identities of widgets."""
-    pictures = [output.get("data", {}).get("image/png") for output in cell.outputs]
-    return re.sub(r"(?m)^\w*(Box|Output)\(.*", "", printed([cell])).split(), pictures
+    pictures = [o.data["image/png"] for o in cell.outputs if "image/png" in o.get("data", {})]
+    text = re.sub(r"(?m)^\w*(Box|Output)\(.*", "", printed([cell]))
+    return "".join(text.split()), pictures  # a stream may arrive in any number of pieces
 
 
 def execute(cells, folder):

@@ -51,7 +51,7 @@ class Factor(NamedTuple):
 
 
 def factor(column: pd.Series) -> Factor:
-    found, seen = pd.factorize(column.array)
+    found, seen = column.array.factorize()
     return Factor(column, found.astype(np.int32), seen.tolist())
 
 
