@@ -37,7 +37,7 @@ def encode(y: Any, m: int) -> tuple[Array, Array]:
             if np.count_nonzero(positive) + np.count_nonzero(values == low) == m:
                 return np.array([low, high]), positive.view(np.uint8)
         arguments.require_finite(values, name, index)
-    codes, seen = pd.factorize(values)
+    codes, seen = pd.factorize(y if is_text else values)
     if codes.min() < 0:
         arguments.require_finite(np.where(codes < 0, np.nan, 0), name, index)
     try:

@@ -56,17 +56,18 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 def refuse_dot_thousands(text: pd.DataFrame) -> None:
     """Between semicolons, 1.200 beside 950 may well be twelve hundred."""
-    for name, column in text.items():
+    for _, column in text.items():
         digits = column[:1000].dropna().str.strip(" -$€£")
         dotted = digits.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}")
         if dotted.any() and digits.str.fullmatch(r"\d{1,3}").any():
-            raise _ambiguous(name, column[dotted.idxmax()], dotted.idxmax())
+            raise _ambiguous(digits[dotted])
 
 
-def _ambiguous(name: object, cell: str, line: int) -> ValueError:
+def _ambiguous(cells: pd.Series) -> ValueError:
+    line, cell = next(cells.items())
     readings = " or ".join(f"{number(cell.strip(), mark):g}" for mark in ".,")
     return ValueError(
-        f"Column {name!r} has {cell!r} on line {line}, which could mean {readings}. "
+        f"Column {cells.name!r} has {cell!r} on line {line}, which could mean {readings}. "
         "Save the file without thousands separators, and with a decimal point."
     )
 
@@ -86,7 +87,7 @@ def interpret(column: pd.Series, missing: list[str], decimal: str | None) -> pd.
     elif {cell.lower() for cell in itertools.compress(cells, given)} <= {"true", "false"}:
         values = [cell.lower() == "true" for cell in cells]
     else:
-        values = _one_spelling(cells, np.bincount(codes[codes >= 0], minlength=len(cells)))
+        values = _one_spelling(cells, np.bincount(codes[codes >= 0]))
     table = np.append(np.where(given, np.array(values, object), np.nan), np.nan)
     return pd.Series(table[codes], column.index, name=column.name).infer_objects()
 
@@ -101,7 +102,7 @@ def _numbers(cells: list[str], column: pd.Series, codes: Array, decimal: str | N
     for i, cell in enumerate(cells):
         found = {number(cell, mark) for mark in readings} - {None}
         if len(found) > 1:
-            raise _ambiguous(column.name, cell, column.index[np.argmax(codes == i)])
+            raise _ambiguous(column[codes == i])
         values.append(found.pop() if found else cell)
     return values
 

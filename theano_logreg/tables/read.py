@@ -56,7 +56,7 @@ class File:
         decimal: str | None = None,
     ) -> None:
         extra = [] if na is None else na if isinstance(na, list | tuple) else [na]
-        self.missing, self.every_row = MISSING + [str(mark) for mark in extra], bool(names)
+        self.missing, self.every_row = MISSING + list(map(str, extra)), bool(names)
         try:
             # Reading as text turns every kind of line end into \n.
             text = Path(path).expanduser().read_text(encoding).removeprefix("\ufeff")
@@ -77,7 +77,7 @@ class File:
         self.body = body.encode()
 
         # None leaves each column to prove its own mark, or to be refused if it is ambiguous.
-        self.decimal = next(iter(layout.marks)) if len(layout.marks) == 1 else None
+        self.decimal = min(layout.marks) if len(layout.marks) == 1 else None
         if not layout.marks:
             commas = layout.delimiter == ";" and re.search(r"\d,\d", text)
             self.decimal = "." if layout.delimiter == "," else "," if commas else decimal
@@ -108,10 +108,10 @@ class File:
         last, spare = table.iloc[:, -2], table.iloc[:, -1]
         uneven = len(table) <= self.body.count(b"\n")
         if len(self.body) < _SMALL or uneven or last.isna().any() or spare.notna().any():
-            lines, kept = np.reshape(self._rows(), (-1, 2)).T.astype(int)
-            if len(lines) != len(table):
+            kept = pd.Series(self._rows(), dtype=bool).rename_axis("line")
+            if len(kept) != len(table):
                 raise ValueError("The file is not a table: its quotes do not pair up.")
-            table = table.set_axis(pd.Index(lines, name="line"))[kept > 0]
+            table = table.set_axis(kept.index)[kept]
         if table.empty:
             raise ValueError("The file has a header but no rows.")
         table = self._named(table.iloc[:, :-1])
@@ -149,10 +149,10 @@ class File:
             reason = "A quote is never closed." if "EOF inside" in str(error) else str(error)
             raise ValueError(f"The file is not a table. {reason}") from None
 
-    def _rows(self) -> list[tuple[int, bool]]:
+    def _rows(self) -> dict[int, bool]:
         """Each row's line, and whether it is one to keep. Refuses ragged rows."""
         delimiter, quote, _, skip, _, width = self.layout
-        found, lines, start = [], list(map(bytes.decode, io.BytesIO(self.body))), 0
+        found, lines, start = {}, list(map(bytes.decode, io.BytesIO(self.body))), 0
         for line, cells in records(lines, delimiter, quote):
             if line > start + 1 and _are_rows(lines[start:line], cells, self.layout):
                 raise ValueError(
@@ -167,9 +167,7 @@ class File:
                     "columns. Look for a missing or extra delimiter, or text that needs quotes."
                 )
             # Among rows to predict, and in a single column, an empty one is a missing value.
-            found.append(
-                (line + skip, any(cells) or self.every_row and (len(cells) > 1 or width == 1))
-            )
+            found[line + skip] = any(cells) or self.every_row and (len(cells) > 1 or width == 1)
             start = line
         return found
 
