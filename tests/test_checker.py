@@ -324,3 +324,22 @@ def test_a_penalty_of_one_size_gets_an_error_not_a_verdict():
     model = tl.Model(penalty=lambda w: pt.sum(np.array([1.0, 2, 3]) * w**2))
     with pytest.raises(ValueError, match="only some sizes"):
         tl.check_gradient(gradient, model=model)
+
+
+@pytest.mark.parametrize("name", ["mylambda", "weight_decay", "strength", "alpha"])
+@pytest.mark.parametrize("sign", ["+", "-"])
+def test_an_optional_penalty_is_tried_whatever_its_name(name, sign):
+    data = "X.T @ (1 / (1 + np.exp(-X @ theta)) - y)"
+    penalty = f"{name} * np.append(0, theta[1:])"
+    report = tl.check_gradient(
+        eval(f"lambda theta, X, y, {name}=0.0: ({data} {sign} {penalty}) / len(y)")
+    )
+    assert report.ok == (sign == "+")
+    assert report.ok or "penalty" in report.mistakes[0]
+
+
+def test_other_optional_numbers_are_not_taken_for_a_penalty():
+    def gradient(theta, X, y, verbose=0, eps=1e-15):
+        return X.T @ (np.clip(1 / (1 + np.exp(-X @ theta)), eps, 1 - eps) - y) / len(y)
+
+    assert tl.check_gradient(gradient)

@@ -242,7 +242,11 @@ def _narrowed(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Slip
             telling += [edge] if rank < len(stack) else []
     if len(possible) > 1 and not telling or not possible:
         return Slip("", possible or edges)
-    u, names = (telling or possible)[-1].source, circuit.names
-    rule = " + ".join(rules.rule(edge, names) for edge in circuit.uses(u))
-    sentence = f"The error first shows in adj({names[u]}), which should be {rule}."
-    return Slip(sentence, [edge for edge in edges if edge.source is u])
+    # An elementwise rule can be undone, so the node before it explains the error just as well.
+    nodes = list(dict.fromkeys(edge.source for edge in reversed(telling or possible)))[:2]
+    names, places = circuit.names, []
+    for u in nodes:
+        rule = " + ".join(rules.rule(edge, names) for edge in circuit.uses(u))
+        places.append(f"in adj({names[u]}), which should be {rule}")
+    sentence = f"The error first shows {'; or else '.join(places)}."
+    return Slip(sentence, [edge for edge in edges if edge.source in nodes])

@@ -27,7 +27,8 @@ _NAMES = {
     "theta": r"_?(t?heta|w|weights?|beta|coef+(icient)?s?|params?|parameters|θ)",
     "m": r"_?(m|n|rows|count|size|(n|num)_?(rows|samples|examples|train)|m_train)$",
     "rate": r"_?(alpha|lr|eta|(learning_?)?rate|step)",
-    "lambda_": r"_?(la?m|l2|l$|reg|λ|penal|k$|alpha|learning_?rate)",  # as some call it
+    # Some call it by the names of a rate.
+    "lambda_": r"_?(la?m|.*(lamb|decay)|l2|l$|reg|λ|penal|k$|alpha|learning_?rate)",
 }
 _REQUIRED = ["theta", "X", "y", "lambda_", "b", "m", "n"]
 _VECTORS = ["flat", "column", "row"]
@@ -63,7 +64,12 @@ def outside_values(function: Callable[..., Any]) -> dict[Slot, Any]:
 
 
 def _hints(name: str) -> list[str]:
+    name = name.removeprefix("my")
     return [role for role, pattern in _NAMES.items() if re.match(pattern, name, re.IGNORECASE)]
+
+
+def is_named_lambda(slot: Slot) -> bool:
+    return _hints(slot.name) == ["lambda_"]
 
 
 def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str | None]]:
@@ -78,9 +84,12 @@ def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str 
         if p.kind == p.VAR_POSITIONAL:  # SciPy's style
             options |= {Slot(role, "positional"): [role] for role in _REQUIRED[len(options) : 3]}
         elif p.default is not p.empty:
-            options[slot] = (
-                [None, "lambda_"] if "rate" in _hints(p.name) else [*_hints(p.name), None]
-            )
+            hints = _hints(p.name)
+            could_be_lambda = "rate" in hints or (not hints and type(p.default) in (int, float))
+            if could_be_lambda:  # left at a default of 0, a penalty would never be tried
+                options[slot] = ["lambda_", None] if p.default == 0 else [None, "lambda_"]
+            else:
+                options[slot] = [*hints, None]
         elif p.kind != p.VAR_KEYWORD:
             options[slot] = [*dict.fromkeys(_hints(p.name) + _REQUIRED)]
     for slot, value in {} if strict else outside_values(function).items():

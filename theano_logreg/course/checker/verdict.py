@@ -21,7 +21,7 @@ from . import symptoms
 from .answers import Aim, Answer, Problem
 from .mistakes import explain
 from .probes import DOUBLE, Judge, Probe, make_probes, random_problem, small_problems
-from .readings import aims_of, describe, outside_values, read
+from .readings import aims_of, describe, is_named_lambda, outside_values, read
 
 Function = Callable[..., Any]
 ORDINARY = 7  # the first probes, on which a cost is judged too
@@ -98,14 +98,16 @@ def check(
 
 def _uses_lambda(answer: Answer) -> bool:
     """The 2022 edition has a lambda_=None that it does not use, and an alpha may be a rate."""
-    optional = any(
-        slot.kind == "keyword" and role == "lambda_" for slot, role in answer.roles.items()
-    )
-    is_a_rate = any(re.match("alpha|learn", slot.name) for slot in answer.roles)
-    if not is_a_rate and (
-        not optional or None not in (getattr(answer.function, "__defaults__", None) or ())
-    ):
-        return answer.takes_lambda
+    slot = next((slot for slot, role in answer.roles.items() if role == "lambda_"), None)
+    if slot is None:
+        return False
+    if slot.kind == "keyword":
+        defaults = getattr(answer.function, "__defaults__", None) or ()
+        is_meant = is_named_lambda(slot) and not any(value is None for value in defaults)
+    else:
+        is_meant = not re.match("alpha|learn", slot.name)
+    if is_meant:
+        return True
     some = random_problem(np.random.default_rng(0), 7, 4, 1.0)
     with contextlib.suppress(Fault):  # the probes will meet it again
         return bool((answer.gradient(some) != answer.gradient(some._replace(lambda_=0))).any())
