@@ -13,6 +13,8 @@ from pytensor.tensor.elemwise import Elemwise
 
 import theano_logreg as tl
 from theano_logreg.backend import compiling, loop_kernel, stepping
+from theano_logreg.backend.linker import optimised
+from theano_logreg.backend.rewrites import op_name
 
 RNG = np.random.default_rng(0)
 A = tl.add_intercept(RNG.normal(size=(50, 3)))
@@ -204,9 +206,25 @@ def test_a_compile_that_fails_is_reported_and_changes_no_answer(monkeypatch):
 
 def test_the_textbook_cost_is_stabilised_as_in_pytensor(tier):
     theta = pytensor.shared(np.array([800.0]))
-    cost = textbook(X, y, theta)
-    run = tl.repeat(cost, descent(cost, theta), {X: [[1], [1]], y: [1, 0]}, 1)
-    assert_allclose([run.costs[0], *run.theta], [400, 799.9])
+    cost, inputs = textbook(X, y, theta), {X: [[1.0], [1.0]], y: [1.0, 0.0]}
+    assert_allclose(tl.repeat(cost, descent(cost, theta), inputs, 0).costs, [400])
+    # PyTensor 3.0.7 misses the gradient's rewrite when the cost is in the same function.
+    pytensor.function([X, y], cost, updates=descent(cost, theta))(*inputs.values())
+    is_stable = np.isfinite(theta.get_value()).all()
+    theta.set_value(np.array([800.0]))
+    if is_stable:
+        assert_allclose(tl.repeat(cost, descent(cost, theta), inputs, 1).theta, [799.9])
+    else:
+        with pytest.raises(FloatingPointError):
+            tl.repeat(cost, descent(cost, theta), inputs, 1)
+
+
+def test_the_cost_and_its_gradient_share_one_forward_pass():
+    W = pytensor.shared(np.zeros((3, 4)))
+    cost = pt.sum(pt.special.log_softmax(X @ W, axis=1)[:, 0])
+    graph = optimised([W, X], [cost, pytensor.grad(cost, W)])
+    names = [op_name(node.outputs[0]) for node in graph.toposort()]
+    assert (names.count("Dot"), names.count("Exp")) == (2, 1)
 
 
 def test_batches_that_are_used_up_exactly(tier):

@@ -11,7 +11,6 @@ import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, FunctionGraph, Variable, graph_inputs, graph_replace
-from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import toposort
 from pytensor.link.basic import JITLinker
@@ -20,7 +19,16 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from ..arguments import Array
-from .rewrites import OPEN_INNER_GRAPHS, Tensor, factored, lowered, op_name, squeezed, walker
+from .rewrites import (
+    OPEN_INNER_GRAPHS,
+    MergeAll,
+    Tensor,
+    factored,
+    lowered,
+    op_name,
+    squeezed,
+    walker,
+)
 
 Function = Callable[..., Any]
 
@@ -125,10 +133,10 @@ def _unboxed(result: Any) -> Any:
 NUMPY = Mode(NumpyLinker(), RewriteDatabaseQuery([*PASSES, "merge"], exclude=LEFT_OUT)).register(
     (OPEN_INNER_GRAPHS, 46),
     (walker(squeezed), 46.5),
-    (MergeOptimizer(), 47.5),
+    (MergeAll(), 47.5),
     (walker(lowered), 48),
     (walker(factored), 48.2),
-    (MergeOptimizer(), 48.5),
+    (MergeAll(), 48.5),
 )
 
 

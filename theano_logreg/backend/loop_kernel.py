@@ -1,5 +1,6 @@
 """Compile the source that `loop.py` writes, and give it memory to work in."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,10 @@ from ..arguments import Array
 from .compiling import compiled
 from .loop import Loop, strides_of
 from .pointers import aligned, call, pointer
+from .threads import workers
 from .vector_math import inline, maximum, scalar_function
 
+IN_CACHE = 2**23  # bytes; below this, BLAS's threads lose more by passing data than they gain
 _BLAS = [get_cython_function_address("scipy.linalg.cython_blas", f) for f in ("dgemv", "dgemm")]
 _kernels: dict[str, Callable[..., int] | None] = {}
 
@@ -67,11 +70,14 @@ def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Callable[..., Any
             strides = [stride * np.dtype(dtype).itemsize for stride in strides_of(shape)]
             arrays[i] = np.ndarray(shape, dtype, memory, loop.offsets[i], strides)
             arrays[i][...] = initial if isinstance(initial, list) else values[initial]
+    one_thread = "call(dgemm" in loop.source and memory.nbytes < IN_CACHE
 
     def run(state: list[Any], costs: Array, path: Array, start: int, stop: int) -> Any:
         for view, value in zip(loop.state, state, strict=True):
             arrays[view.buffer][...] = value
-        done = kernel(numbers, memory.ctypes.data + loop.offsets, *_BLAS, costs, path, start, stop)
+        addresses = memory.ctypes.data + loop.offsets
+        with workers() if one_thread else contextlib.nullcontext():
+            done = kernel(numbers, addresses, *_BLAS, costs, path, start, stop)
         return [arrays[view.buffer].copy() for view in loop.state], done
 
     return run

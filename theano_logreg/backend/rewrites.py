@@ -55,6 +55,15 @@ def _open(_: FunctionGraph, node: Apply) -> list[Tensor]:
 OPEN_INNER_GRAPHS = WalkingGraphRewriter(_open, ignore_newtrees=False)
 
 
+class MergeAll(MergeOptimizer):
+    """PyTensor's own forgets a duplicate whose twin was rewritten while the merge was pending."""
+
+    def apply(self, fgraph: FunctionGraph) -> Any:
+        for node in fgraph.toposort():
+            fgraph.merge_feature.process_node(fgraph, node)
+        return super().apply(fgraph)
+
+
 def plain(output: Tensor) -> Tensor:
     """A copy with inner graphs opened up, and all constants and shared values fixed in float64.
 
