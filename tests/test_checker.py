@@ -343,3 +343,11 @@ def test_other_optional_numbers_are_not_taken_for_a_penalty():
         return X.T @ (np.clip(1 / (1 + np.exp(-X @ theta)), eps, 1 - eps) - y) / len(y)
 
     assert tl.check_gradient(gradient)
+
+
+def test_the_data_may_follow_lambda_in_star_args():
+    def gradient(theta, reg, *args):
+        X, y = args
+        return (X.T @ (1 / (1 + np.exp(-X @ theta)) - y) + reg * np.append(0, theta[1:])) / len(y)
+
+    assert tl.check_gradient(gradient)

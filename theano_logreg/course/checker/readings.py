@@ -82,7 +82,8 @@ def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str 
             "keyword" if p.kind == p.KEYWORD_ONLY or p.default is not p.empty else "positional",
         )
         if p.kind == p.VAR_POSITIONAL:  # SciPy's style
-            options |= {Slot(role, "positional"): [role] for role in _REQUIRED[len(options) : 3]}
+            named = sum(roles[0] != "lambda_" for roles in options.values())
+            options |= {Slot(role, "positional"): [role] for role in _REQUIRED[named:3]}
         elif p.default is not p.empty:
             hints = _hints(p.name)
             could_be_lambda = "rate" in hints or (not hints and type(p.default) in (int, float))
