@@ -351,3 +351,12 @@ def test_the_data_may_follow_lambda_in_star_args():
         return (X.T @ (1 / (1 + np.exp(-X @ theta)) - y) + reg * np.append(0, theta[1:])) / len(y)
 
     assert tl.check_gradient(gradient)
+
+
+def test_a_flag_that_asks_for_the_gradient_is_set():
+    def cost(theta, X, y, return_grad=False):
+        J = tl.by_hand.cost(theta, X, y)
+        return (J, tl.by_hand.gradient(theta, X, y)) if return_grad else J
+
+    assert tl.check_gradient(cost)
+    assert tl.check_gradient(tl.by_hand.gradient, cost)

@@ -204,6 +204,7 @@ def test_a_compile_that_fails_is_reported_and_changes_no_answer(monkeypatch):
         assert_allclose(tl.repeat(*notebook_1(), steps=5).costs, expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*faster on contiguous")  # from PyTensor's own function
 def test_the_textbook_cost_is_stabilised_as_in_pytensor(tier):
     theta = pytensor.shared(np.array([800.0]))
     cost, inputs = textbook(X, y, theta), {X: [[1.0], [1.0]], y: [1.0, 0.0]}

@@ -79,7 +79,7 @@ def parts_of(result: Any) -> Iterator[tuple[str, Any]]:
 @dataclass
 class Answer:
     function: Callable[..., Any]
-    roles: dict[Slot, str]  # theta, w, b, X, y, lambda_, m, n, features or rate
+    roles: dict[Slot, str]  # theta, w, b, X, y, lambda_, m, n, features, rate or switch
     layout: Layout = Layout()
     picks: Picks = Picks()
     aim: Aim = Aim()
@@ -120,6 +120,7 @@ class Answer:
             "b": problem.theta.item(0),
             "lambda_": problem.lambda_,
             "rate": 1.0,
+            "switch": True,
         }
         values |= {"m": m, "n": n, "features": n - 1}
         try:

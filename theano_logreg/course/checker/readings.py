@@ -84,6 +84,8 @@ def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str 
         if p.kind == p.VAR_POSITIONAL:  # SciPy's style
             named = sum(roles[0] != "lambda_" for roles in options.values())
             options |= {Slot(role, "positional"): [role] for role in _REQUIRED[named:3]}
+        elif p.default is False and re.search("grad|deriv|jac", p.name, re.IGNORECASE):
+            options[slot] = ["switch"]  # as in return_grad
         elif p.default is not p.empty:
             hints = _hints(p.name)
             could_be_lambda = "rate" in hints or (not hints and type(p.default) in (int, float))
@@ -238,6 +240,7 @@ def describe(answer: Answer) -> list[str]:
         "y": "the labels",
         "b": "the intercept",
         "lambda_": "λ",
+        "switch": "True",
     }
     words |= {
         "m": "the number of rows",
