@@ -188,3 +188,11 @@ def test_imports_wait_until_needed(code, absent):
     program = f"import sys, theano_logreg as tl; {code}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not set(absent.split()) & set(loaded)
+
+
+def test_models_built_in_threads_leave_pytensors_mode_alone():
+    before = pytensor.config.mode
+    with ThreadPoolExecutor(4) as pool:
+        costs = list(pool.map(lambda _: tl.Model().step([[1, 0], [1, 1]], [0, 1]), range(12)))
+    assert np.allclose(costs, np.log(2))
+    assert pytensor.config.mode is before

@@ -37,6 +37,8 @@ Function = Callable[..., Any]
 # PyTensor from registering it.
 LEFT_OUT = ["fusion", "cxx_only"]
 PASSES = ["canonicalize", "stabilize", "specialize"]
+# PyTensor sets its default mode while it builds a function. Two builds at once would leave ours.
+_building = threading.Lock()
 
 
 def ufunc(node: Apply) -> Function:
@@ -157,9 +159,10 @@ def function(
 
 @functools.lru_cache(maxsize=64)
 def _function(inputs: tuple, outputs: tuple, updates: tuple, givens: tuple) -> Function:
-    built = pytensor.function(
-        list(inputs), list(outputs), NUMPY, updates, givens, on_unused_input="ignore"
-    )
+    with _building:
+        built = pytensor.function(
+            list(inputs), list(outputs), NUMPY, updates, givens, on_unused_input="ignore"
+        )
     lock = threading.Lock()  # a PyTensor function keeps its inputs in itself
 
     def call(*values: Any) -> list[Array]:
