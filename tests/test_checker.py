@@ -360,3 +360,8 @@ def test_a_flag_that_asks_for_the_gradient_is_set():
 
     assert tl.check_gradient(cost)
     assert tl.check_gradient(tl.by_hand.gradient, cost)
+
+
+def test_the_probabilities_may_stand_in_for_theta():
+    assert tl.check_gradient(lambda X, h, y: X.T @ (h - y) / y.shape[0])
+    assert not tl.check_gradient(lambda X, y, y_hat: X.T @ (y_hat - y**2) / len(y))

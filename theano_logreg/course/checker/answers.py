@@ -12,6 +12,7 @@ import numpy as np
 from ...arguments import Array
 from ...autodiff.display import numbers
 from ...autodiff.report import Fault, explain_exception, floats
+from ...by_hand import sigmoid
 
 
 class Problem(NamedTuple):
@@ -79,7 +80,7 @@ def parts_of(result: Any) -> Iterator[tuple[str, Any]]:
 @dataclass
 class Answer:
     function: Callable[..., Any]
-    roles: dict[Slot, str]  # theta, w, b, X, y, lambda_, m, n, features, rate or switch
+    roles: dict[Slot, str]  # theta, w, b, X, y, lambda_, m, n, features, rate, switch or h
     layout: Layout = Layout()
     picks: Picks = Picks()
     aim: Aim = Aim()
@@ -121,6 +122,7 @@ class Answer:
             "lambda_": problem.lambda_,
             "rate": 1.0,
             "switch": True,
+            "h": sigmoid(problem.X @ problem.theta).reshape(originals["y"].shape),
         }
         values |= {"m": m, "n": n, "features": n - 1}
         try:

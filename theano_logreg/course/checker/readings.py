@@ -30,6 +30,7 @@ _NAMES = {
     # Some call it by the names of a rate.
     "lambda_": r"_?(la?m|.*(lamb|decay)|l2|l$|reg|λ|penal|k$|alpha|learning_?rate)",
 }
+_PREDICTIONS = re.compile(r"h|hx|y_?(hat|pred)|pred(iction)?s?|probs?")  # may stand in for theta
 _REQUIRED = ["theta", "X", "y", "lambda_", "b", "m", "n"]
 _VECTORS = ["flat", "column", "row"]
 # Ng's deep learning labs. Code for it may happen to be right on flat arrays, and wrong on its own.
@@ -93,6 +94,8 @@ def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str 
                 options[slot] = ["lambda_", None] if p.default == 0 else [None, "lambda_"]
             else:
                 options[slot] = [*hints, None]
+        elif _PREDICTIONS.fullmatch(p.name):
+            options[slot] = ["h"]
         elif p.kind != p.VAR_KEYWORD:
             options[slot] = [*dict.fromkeys(_hints(p.name) + _REQUIRED)]
     for slot, value in {} if strict else outside_values(function).items():
@@ -114,9 +117,8 @@ def _orders(function: Callable[..., Any], strict: bool) -> list[tuple[int, dict[
     """Ways to give the slots their roles, each with the number of names that it goes against."""
     options, orders = _options(function, strict), []
     for roles in itertools.islice(itertools.product(*options.values()), 200_000):
-        if all(roles.count(role) == 1 for role in _REQUIRED[:3]) and all(
-            roles.count(r) < 2 for r in _REQUIRED[3:5]
-        ):
+        is_whole = "X" in roles and "y" in roles and ("theta" in roles or "h" in roles)
+        if is_whole and all(roles.count(role) < 2 for role in _REQUIRED[:5]):
             chosen = {slot: role for slot, role in zip(options, roles, strict=True) if role}
             hinted = (
                 (_hints(slot.name), role) for slot, role in chosen.items() if slot.kind != "global"
@@ -241,6 +243,7 @@ def describe(answer: Answer) -> list[str]:
         "b": "the intercept",
         "lambda_": "λ",
         "switch": "True",
+        "h": "the probabilities",
     }
     words |= {
         "m": "the number of rows",
