@@ -107,14 +107,14 @@ def table(X: Any, flat: bool = False) -> Table:
 
     With `flat`, a vector is taken as one column. The wording is what scikit-learn's checks expect.
     """
-    if hasattr(X, "toarray"):
+    if hasattr(type(X), "toarray"):  # of its type, as a DataFrame's columns are attributes too
         if math.prod(X.shape) > MOST_SPARSE_CELLS:
             raise ValueError(
                 f"X is a sparse matrix of shape {X.shape}. It would be written out in full, and "
                 f"the limit for that is {MOST_SPARSE_CELLS:,} cells."
             )
         X = X.toarray()
-    if hasattr(X, "schema") and hasattr(X, "columns") and not hasattr(X, "iloc"):
+    if hasattr(type(X), "schema") and hasattr(X, "columns"):
         X = _as_pandas(X)
     if hasattr(X, "iloc") and X.ndim == 1 and flat:
         X = X.to_frame("x1" if X.name is None else X.name)

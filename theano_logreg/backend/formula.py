@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor import grad
 from pytensor.graph import ancestors, graph_replace, vectorize_graph
+from pytensor.graph.basic import equal_computations
 
 from ..arguments import Array
 from .linker import Structure, to_python
@@ -29,7 +30,8 @@ def slope_of(graph: Tensor, variable: Tensor = Z) -> Tensor:
 class Formula:
     """f(z, y) with ∂f/∂z and ∂²f/∂z², for a graph of the scalars `Z` and `Y`.
 
-    `graph` is the one that was `written`, unless that needs stabilising.
+    `graph` is the one that was `written`, unless that needs stabilising. It takes any y, and the
+    numbers take labels of 0 and 1.
     """
 
     @np.errstate(all="ignore")
@@ -37,25 +39,25 @@ class Formula:
         self.written = self.graph = graph
         if _MAY_OVERFLOW & {op_name(v) for v in ancestors([graph])}:
             self.graph = simplify([graph], stabilise=True)[0]
-        self._differentiate(guarded=False)
+        self._differentiate(_folded(self.graph))
         # A smooth function may be built from pieces, such as |z| and max(z, 0), that `grad` gets
         # wrong exactly where they meet. Every fit starts there, so step just off it.
         sides = np.array([self(np.array([-NUDGE, 0, NUDGE]), y)[1:] for y in (0.0, 1.0)])
         left, middle, right = sides.T
         if np.allclose(left[0], right[0]) and not np.allclose(middle, right):
             self.graph = graph_replace(self.graph, {Z: Z + constant(NUDGE) * pt.eq(Z, 0)})
-            self._differentiate(guarded=False)
+            self._differentiate(self.graph)
         if not all(np.isfinite(self(EXTREMES, y)).all() for y in (0.0, 1.0)):
             self.graph = _by_label(self.graph)
-            self._differentiate(guarded=True)
+            self._differentiate(self.graph, guarded=True)
 
-    def _differentiate(self, guarded: bool) -> None:
-        slope = slope_of(self.graph)
+    def _differentiate(self, graph: Tensor, guarded: bool = False) -> None:
+        slope = slope_of(graph)
         curvature = slope_of(slope)
         if guarded:  # 0 · ∞ in a tail where the loss has gone flat
-            slope = pt.switch(pt.isnan(slope) & (abs(self.graph) < NUDGE), 0, slope)
+            slope = pt.switch(pt.isnan(slope) & (abs(graph) < NUDGE), 0, slope)
             curvature = pt.switch(pt.isnan(curvature), 0, curvature)
-        outputs = lower(simplify([self.graph, slope, curvature]))
+        outputs = lower(simplify([graph, slope, curvature]))
         # A constant derivative must still come out once for each row.
         self.outputs = [out if Z in set(ancestors([out])) else out + 0 * Z for out in outputs]
         self.value_and_slope = to_python([Z, Y], self.outputs[:2])
@@ -65,9 +67,25 @@ class Formula:
         """The value, slope and curvature of each row."""
         return self._all(z, y)
 
+    @functools.cached_property
+    def at_zero(self) -> tuple[Array, Array, Array]:
+        """The same at z = 0, for labels 0 and 1."""
+        return self(np.zeros(2), np.arange(2.0))
+
     def symbolic(self, z: Tensor, y: Tensor) -> Tensor:
         """The stabilised graph, applied to tensors."""
         return vectorize_graph(self.graph, {Z: z, Y: y})
+
+
+def _folded(graph: Tensor) -> Tensor:
+    """If label 1 at z costs what label 0 does at −z, as is usual, half of the graph will do."""
+    if Y not in ancestors([graph]):
+        return graph
+    sides = ({Y: constant(0)}, {Y: constant(1), Z: -Z})
+    no, yes = simplify([graph_replace(graph, side) for side in sides])
+    if not equal_computations([no], [yes]):
+        return graph
+    return graph_replace(no, {Z: Z * (1 - 2 * Y)}, strict=False)
 
 
 def _by_label(graph: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from pytensor.graph import Apply, Constant, FunctionGraph, Variable, graph_input
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import toposort
 from pytensor.link.basic import JITLinker
-from pytensor.link.utils import fgraph_to_python
+from pytensor.link.utils import fgraph_to_python, unique_name_generator
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
@@ -102,11 +102,25 @@ def _numpy_function(op: Any, node: Apply, **_: Any) -> Function:
     return np.dot if name == "Dot" else _performed(node)
 
 
+def _printed(graph: FunctionGraph) -> Function:
+    """Each result takes the name of one that is no longer needed, and so frees its memory."""
+    order, new_name = graph.toposort(), unique_name_generator(["fgraph_to_python"])
+    last_use = {v: node for node in order for v in node.inputs if v.owner}
+    names: dict[Variable, str] = {}
+    spare: list[str] = []
+    for node in order:
+        spare += [names[v] for v in {*node.inputs} - {*graph.outputs} if last_use.get(v) is node]
+        names |= {v: spare.pop() if spare else new_name(v) for v in node.outputs}
+    return fgraph_to_python(
+        graph, _numpy_function, order=order, unique_name=lambda v: names.get(v) or new_name(v)
+    )
+
+
 def to_python(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Function:
     """A plain function from the inputs' values to a tuple of the outputs', with no rewrites."""
     graph = copied(inputs, outputs)
     OPEN_INNER_GRAPHS.rewrite(graph)
-    return fgraph_to_python(graph, _numpy_function)
+    return _printed(graph)
 
 
 def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
@@ -118,7 +132,7 @@ def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionG
 
 class NumpyLinker(JITLinker):
     def fgraph_convert(self, fgraph: FunctionGraph, **_: Any) -> Function:
-        return fgraph_to_python(fgraph, _numpy_function)
+        return _printed(fgraph)
 
     def create_thunk_inputs(self, storage_map: dict[Variable, list[Any]]) -> list[list[Any]]:
         return [storage_map[v] for v in self.fgraph.inputs]

@@ -272,7 +272,9 @@ def lowered(out: Tensor) -> Tensor | None:
     if core is not None and a == 0 and abs(b) == 1:
         x, flipped = core, b < 0
     small = pt.exp(-pt.abs(x))
-    if name == "Softplus":
-        return pt.maximum(-x if flipped else x, 0) + pt.log1p(small)
-    large = 1 / (1 + small)
-    return pt.switch(x < 0, *((large, small * large) if flipped else (small * large, large)))
+    total = 1 + small
+    if name == "Sigmoid":  # unlike a switch, a maximum gives the processor no branch to guess
+        return pt.maximum(small, x <= 0 if flipped else x >= 0) * (1 / total)
+    # log(total), and what rounding took from that sum: it is log1p(small) in half the time.
+    correction = (small - (total - 1)) * (1 / total)
+    return pt.maximum(-x if flipped else x, 0) + (pt.log(total) + correction)

@@ -13,10 +13,10 @@ import pandas as pd
 from .. import arguments
 from ..arguments import Array, Table
 from ..features import expand, monomial_name, monomials, require_few
-from ..solver.rows import SMALL_CELLS
 from ..solver.terms import Lookup, Terms, merged
 from .columns import Factor, codes, factor, is_numeric, levels_of, numbers
 
+FEW_CELLS = 600_000  # a smaller DataFrame is quicker to copy whole than to read by column
 FAR_OFFSET = 4  # a column whose middle is this many spreads from 0 has its powers taken about it
 
 
@@ -45,6 +45,8 @@ class Design:
 
     @property
     def _powers(self) -> list[tuple[int, ...]]:
+        if self.degree == 1:
+            return []
         numeric = [j for j in range(len(self.columns)) if j not in self.levels]
         terms = monomials(len(numeric), self.degree)[len(numeric) :]
         return [tuple(numeric[i] for i in term) for term in terms]
@@ -61,7 +63,7 @@ class Design:
             )
         return terms + [monomial_name(term, names) for term in self._powers]
 
-    def apply(self, X: Table, factors: dict[int, Factor] | None = None) -> Terms:
+    def apply(self, X: Table) -> Terms:
         """The terms of some rows. Columns that are float64 already are not copied."""
         if isinstance(X, pd.DataFrame):
             X = self._in_order(X)
@@ -70,23 +72,19 @@ class Design:
                 f"X has {X.shape[1]} features, but LogisticRegression is expecting "
                 f"{len(self.columns)} features as input: {arguments.listed(self.columns)}."
             )
-        if self.degree == 1 and not self.levels:
+        return self.terms_of(X, _factors(X))
+
+    def terms_of(self, X: Table, factors: dict[int, Factor]) -> Terms:
+        """The same, given X's columns of text."""
+        if self.degree == 1 and not self.levels and not factors:
             if isinstance(X, np.ndarray) and is_numeric(X.dtype):
                 return Terms(X, len(X))
-            if (
-                isinstance(X, pd.DataFrame)
-                and X.size < SMALL_CELLS
-                and all(map(is_numeric, X.dtypes.tolist()))
-            ):
-                return Terms(
-                    X.to_numpy(np.float64, na_value=np.nan), len(X)
-                )  # quicker than by column
+            if isinstance(X, pd.DataFrame) and math.prod(X.shape) < FEW_CELLS:
+                return Terms(X.to_numpy(np.float64, na_value=np.nan), len(X))
         numeric, lookups, place = {}, [], 1
         for j, (_, column) in enumerate(pd.DataFrame(X, copy=False).items()):
             if j in self.levels:
-                found = codes(
-                    factors[j] if factors else factor(column), self.columns[j], self.levels[j]
-                )
+                found = codes(factors.get(j) or factor(column), self.columns[j], self.levels[j])
                 table = np.eye(len(self.levels[j]))[:, self.has_reference(j) :]
                 lookups.append(Lookup(found, table, place + np.arange(table.shape[1])))
             else:
@@ -144,31 +142,32 @@ class Design:
             )
 
 
+def _factors(X: Table) -> dict[int, Factor]:
+    dtypes = X.dtypes.tolist() if isinstance(X, pd.DataFrame) else []
+    return {j: factor(X.iloc[:, j]) for j, dtype in enumerate(dtypes) if not is_numeric(dtype)}
+
+
 def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, Terms]:
     """The design for a table, and the table's terms. It refuses too many terms before making any.
 
     `shift` allows origins, which leave the fit as it is if it has an intercept and no penalty.
     """
     require_few(X.shape[1], "X")
-    named, frame = isinstance(X, pd.DataFrame), pd.DataFrame(X, copy=False)
-    words = [
-        j for j, dtype in enumerate(frame.dtypes.tolist() if named else []) if not is_numeric(dtype)
-    ]
-    factors = {j: factor(frame.iloc[:, j]) for j in words}
-    found = arguments.all_of(partial(levels_of, factors[j]) for j in words)
-    levels = {j: values for j, values in zip(words, found, strict=True) if values}
+    named, factors = isinstance(X, pd.DataFrame), _factors(X)
+    found = arguments.all_of(partial(levels_of, text) for text in factors.values())
+    levels = {j: values for j, values in zip(factors, found, strict=True) if values}
     numeric = X.shape[1] - len(levels)
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
-    columns = frame.columns.tolist() if named else [f"x{j + 1}" for j in range(X.shape[1])]
+    columns = X.columns.tolist() if named else [f"x{j + 1}" for j in range(X.shape[1])]
     design = Design(columns, named, levels, degree, intercept)
     for j, values in levels.items():
         seen = {*factors[j].seen}
         design.empty += [f"{columns[j]}[{level}]" for level in values if level not in seen]
     for j in range(X.shape[1] if shift and degree > 1 else 0):
         if j not in levels:
-            x = numbers(frame.iloc[:, j], columns[j])
+            x = numbers(pd.DataFrame(X, copy=False).iloc[:, j], columns[j])
             low, middle, high = np.sort(x)[[len(x) // 20, len(x) // 2, -1 - len(x) // 20]].tolist()
             if math.inf > abs(middle) > FAR_OFFSET * (high - low):
                 design.origins[j] = middle
-    return design, design.apply(X, factors)
+    return design, design.terms_of(X, factors)

@@ -27,7 +27,7 @@ from .design import Design, learn
 from .evidence import Evidence, Scored, evidence_from
 
 CENTRE_ROWS = 15  # the median of so few is already well inside the data
-THREADS_FROM = 20_000  # cells; on fewer, starting a thread takes longer than the work
+THREADS_FROM = 32  # terms; from here NumPy's and SciPy's BLAS would each start threads, and fight
 UNSHIFT_ROUNDING = 1e4 * EPS  # of a coefficient that many terms are multiplied out into
 
 
@@ -182,8 +182,9 @@ def fit(prepared: Prepared, target: str) -> Fit:
 @contextlib.contextmanager
 def solving(prepared: Prepared) -> Iterator[None]:
     """Use threads, let trial steps overflow in silence, and explain a start that is not finite."""
-    X, design, _, rows, _ = prepared
-    threads = workers() if len(rows) * rows.n >= THREADS_FROM else contextlib.nullcontext()
+    X, design, _, rows, cost = prepared
+    is_slight = rows.is_small and (cost.classes - 1) * rows.n < THREADS_FROM
+    threads = contextlib.nullcontext() if is_slight else workers()
     try:
         with np.errstate(all="ignore"), threads:
             # A NaN shows in the first gradient, which saves a pass to look for one.

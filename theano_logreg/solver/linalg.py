@@ -7,9 +7,10 @@ from scipy.linalg import lapack
 
 from ..arguments import Array
 from ..backend.threads import spread_sum
-from .rows import BLOCK_CELLS, Block, Rows
+from .rows import Block, Rows, parts
 
 EPS = float(np.finfo(float).eps)
+WORTH_SHARING = 2e7  # products, which take about as long as a few hand-overs between threads
 MOST_INFLATION = 1e8  # of the variances, summed: beyond it, Cholesky has lost half its digits
 
 
@@ -22,10 +23,8 @@ def gram(A: Array, weights: Array | None = None) -> Array:
         B = A[rows] if weights is None else A[rows] * np.sqrt(weights[rows])[:, None]
         return B.T @ B  # NumPy sees the symmetry, and does half the work
 
-    if A.size <= BLOCK_CELLS:
-        return of(slice(None))
-    size = max(BLOCK_CELLS // A.shape[1], 2 * A.shape[1])  # no large copy
-    return spread_sum(of, [slice(i, i + size) for i in range(0, len(A), size)])
+    each = parts(A)
+    return spread_sum(of, each) if A.size * A.shape[1] > WORTH_SHARING else sum(map(of, each))
 
 
 def inverse_root(H: Array) -> Array | None:

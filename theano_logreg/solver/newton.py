@@ -12,6 +12,7 @@ from .stopping import ROUNDING, History, is_stationary, judge
 MOST_STEPS = 500  # an outlier of 1e13 takes about 60
 SETTLED = 1e-15  # a decrement, as a share of the cost, with next to nothing left to gain
 SAME_COST = 1e-14  # costs within this share of each other differ only by rounding
+CLOSE, LAST_STEPS = 1e-4, 2  # after such a decrement, so many more steps usually finish
 SHORTEST_FOR_BFGS = 0.05  # a step cut shorter than this shows that the Hessian is out of date
 LOOSEST = 1e5  # how far a score may move for a rise of ½ in the cost, at a true minimum
 
@@ -96,7 +97,8 @@ def minimise(
         if may_separate and value * objective.rows.total < objective.least_error:
             return result("runaway")
         change, gradient, age = new_gradient - gradient, new_gradient, age + 1
-        if age <= patience and length > SHORTEST_FOR_BFGS and change @ step > 0:
+        is_close = decrement < CLOSE * scale and objective.lambda_
+        if age <= patience + LAST_STEPS * bool(is_close) and length > SHORTEST_FOR_BFGS and change @ step > 0:
             root = _bfgs(root, length * step, -length * whitened, change)
         else:
             age = 0

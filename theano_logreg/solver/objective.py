@@ -15,10 +15,11 @@ from ..backend.formula import Formula
 from ..backend.threads import spread_sum
 from ..costs import assemble
 from .linalg import gram, inverse_root, qr_root, submatrix, triangle
-from .rows import Block, Rows
+from .rows import Block, Rows, parts
 from .terms import Piece
 from .traits import traits_of
 
+LABELS = np.array([0.0, 1.0])
 SHARE_CELLS = 2**20  # of the kernel's work, worth handing to another thread
 USUAL_SWEEPS = 8  # in a fit of large data
 LEAST_CURVATURE = 1e-12  # times a row's slope; far on the wrong side it would ask for any step
@@ -61,7 +62,11 @@ class Objective:
         """Each row's loss, slope and curvature. Small fits ask twice at every θ."""
         latest = self._latest
         if latest is None or latest[0] is not theta or latest[1] is not block:
-            latest = self._latest = theta, block, self.loss(block.A @ theta, block.y)
+            if np.count_nonzero(theta[1:]):
+                found = self.loss(block.A @ theta, block.y)
+            else:  # as at the start: all the rows of a class are alike
+                found = np.take(self.loss(theta[[0, 0]], LABELS), block.y.astype(int), axis=1)
+            latest = self._latest = theta, block, found
         return latest[2]
 
     def _sweep(self, theta: Array) -> Array:
@@ -79,7 +84,7 @@ class Objective:
 
         if self.rows.is_small:
             values, slopes, _ = self.by_row(theta, block := self.rows.whole)
-            return np.append(block.w @ values, (block.w * slopes) @ block.A)
+            return np.concatenate([[block.w @ values], (block.w * slopes) @ block.A])
         if pays(self.loss) and self._compiled:
             return spread_sum(
                 functools.partial(self._in_kernel, theta), self.rows.X.stretches(SHARE_CELLS)
@@ -115,8 +120,11 @@ class Objective:
     def first_pull(self) -> Array:
         """For each entry of the gradient at θ = 0, the size of the terms that it sums."""
 
+        no, yes = np.abs(self.loss.at_zero[1])
+
         def pull(block: Block) -> Array:
-            return np.abs(block.w * self.loss(0 * block.y, block.y)[1]) @ np.abs(block.A)
+            sizes = block.w * (no + (yes - no) * block.y)
+            return sum(sizes[part] @ np.abs(block.A[part]) for part in parts(block.A))
 
         return self.curvature_rows.sum(pull) / self.rows.total
 
@@ -124,8 +132,9 @@ class Objective:
     def least_error(self) -> float:
         """The least that a row on the wrong side adds to the total of a loss that only falls."""
         lightest = 1.0 if self.rows.w is None else self.rows.w[self.rows.w > 0].min()
-        return lightest * self.loss(np.zeros(2), np.arange(2.0))[0].min()
+        return lightest * self.loss.at_zero[0].min()
 
+    @functools.cached_property
     def _weights(self) -> list[slice]:
         """Where the penalty applies: to all of each class's coefficients but its intercept."""
         starts = range(0, self.size if self.lambda_ else 0, self.rows.n)
@@ -134,7 +143,7 @@ class Objective:
     def penalised(self, theta: Array) -> tuple[float, Array]:
         """The penalty and its gradient."""
         total, pull = 0.0, np.zeros(len(theta))
-        for part in self._weights():
+        for part in self._weights:
             value, gradient = self.penalty(theta[part] * self.units)
             total, pull[part] = total + value, gradient * self.units
         return total, pull
@@ -142,7 +151,7 @@ class Objective:
     def bend(self, theta: Array) -> Array:
         """The penalty's Hessian."""
         P = np.zeros((len(theta), len(theta)))
-        for part in self._weights():
+        for part in self._weights:
             inner = self.penalty.hessian(theta[part] * self.units)
             # It may be infinite, as for |w|^1.5 at 0.
             P[part, part] = np.where(np.isfinite(inner), (inner * self.units).T * self.units, 0)

@@ -40,7 +40,8 @@ def optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Res
         and not objective.kept[0]
         and objective.loss is loss_formula(cross_entropy)
     ):
-        share = np.average(rows.y, weights=rows.w)  # the best intercept alone is a free start
+        # The best intercept alone is a free start.
+        share = (np.count_nonzero(rows.y) if rows.w is None else rows.w @ rows.y) / rows.total
         theta[0] = np.log(share / (1 - share)) if 0 < share < 1 else 0.0
     if sample.is_sample and objective.classes == 1:
         # A rough fit to the sample gives a start, and the sample's Hessian steers from there.

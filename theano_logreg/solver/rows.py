@@ -14,7 +14,9 @@ from .terms import Piece, Terms
 T = TypeVar("T")
 
 BLOCK_CELLS = 2**17  # 1 MB, which stays in the cache
-SMALL_CELLS = 600_000  # fewer are copied once as one block, and every Hessian is exact
+# Small data are copied once as one block, and every Hessian is exact.
+SMALL_ROWS, SMALL_CELLS = 60_000, 3_000_000  # beyond these, a sample's Hessian gains more
+DUMMY_CELLS = 5  # a dummy counts as so many cells, since its code is far quicker to read
 SAFE_OFFSET = 1e3  # in a score; its rounding is too small to be worth a pass to centre X
 CONSTANT = 1e-14  # a deviation below this share of the mean is only rounding
 
@@ -26,6 +28,12 @@ class Block(NamedTuple):
     y: Array
     w: Array
     positions: Array
+
+
+def parts(A: Array) -> list[slice]:
+    """Runs of rows whose temporary copies stay in the cache."""
+    size = max(BLOCK_CELLS // 2 // (A.shape[1] or 1), 4 * A.shape[1])
+    return [slice(i, i + size) for i in range(0, len(A) or 1, size)]
 
 
 def _over_pieces(X: Terms, centre: Array, function: Callable[[Piece, slice], T]) -> T:
@@ -75,16 +83,18 @@ class Rows:
 
     @functools.cached_property
     def is_small(self) -> bool:
-        return self.is_sample or len(self) <= max(SMALL_CELLS // max(self.n, 40), 4 * self.n)
+        cells = len(self) * self.n * (DUMMY_CELLS if self.X.lookups else 1)
+        is_few = len(self) <= SMALL_ROWS and cells <= SMALL_CELLS
+        return is_few or self.is_sample or len(self) <= 4 * self.n
 
     def take(self, index: Array) -> Block:
         """The rows of positive weight among those in `index`."""
         index = index if self.w is None else index[self.w[index] > 0]
         w = np.ones(len(index)) if self.w is None else self.w[index]
-        return Block(self._terms(index), self.y[index].astype(np.float64), w, index)
+        return Block(self._terms(index), self.y.take(index).astype(np.float64), w, index)
 
     def _terms(self, index: Array) -> Array:
-        is_run = len(index) and (np.diff(index) == 1).all()
+        is_run = len(index) and (index[1:] - index[:-1] == 1).all()
         return self.X.piece(
             range(index[0], index[-1] + 1) if is_run else index, self.centre
         ).dense()

@@ -13,7 +13,7 @@ from .linalg import EPS, triangle
 from .newton import Result, is_minimum
 from .objective import Objective
 from .rank import along, independent, without_outliers
-from .rows import Block, Rows
+from .rows import Block, Rows, parts
 from .terms import Piece
 
 
@@ -35,22 +35,17 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
     # The gradient is a sum with rounding in it, which could hide the pull of a separated row.
     def sizes(block: Block) -> Array:
         pull = np.abs(block.w * objective.by_row(theta, block)[1])
-        return np.sum([pull[part] @ np.abs(block.A[part]) for part in _parts(block)], axis=0)
+        return np.sum([pull[part] @ np.abs(block.A[part]) for part in parts(block.A)], axis=0)
 
     doubt = np.abs(T) @ (4 * EPS * rows.sum(sizes) / rows.total @ np.abs(T))
 
     def failures(block: Block) -> int:
         _, slope, curvature = objective.by_row(theta, block)
-        shift = np.concatenate([np.abs(block.A[part]) @ doubt for part in _parts(block)])
+        shift = np.concatenate([np.abs(block.A[part]) @ doubt for part in parts(block.A)])
         shift += np.abs(block.A @ delta)
         return int(not (np.abs(curvature) * shift <= np.abs(slope) / 2).all())
 
     return not rows.sum(failures)
-
-
-def _parts(block: Block) -> list[slice]:
-    """A wide sample is large, so temporary copies are made of a few rows at a time."""
-    return [slice(i, i + 512) for i in range(0, len(block.A) or 1, 512)]
 
 
 def margins(rows: Rows, theta: Array) -> Array:

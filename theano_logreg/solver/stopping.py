@@ -22,6 +22,8 @@ EXACT_STEP = 3e-5
 STALLED_STEP = 1e-4  # where rounding keeps the steps from shrinking, still 1e-8 once squared
 MOST_STALLS = 8  # steps at the level of rounding that gain nothing
 LEFT_BY_BFGS = 6e-7  # the movement that is estimated to remain after a BFGS step
+MOST_DRIFT = 0.3  # an exact Hessian is wrong by about as much as the scores have moved since
+LEFT_BY_DRIFT = 1e-7  # a bound on the movement that such a Hessian leaves; a tenth is usual
 SAMPLE_STEP = 1e-7  # a sample's Hessian leaves a share of its movement, not the square
 SECOND_OPINION = 2e-4  # a sample's Hessian overshoots, so it need only roughly agree with BFGS
 DISAGREEMENT = 100  # a new Hessian that promises so many times more shows a misleading sample
@@ -39,6 +41,7 @@ class History:
     scale: float  # of the cost
     decrement: float = np.inf
     stalls: int = 0
+    anchor: Array | float = 0.0  # where the last Hessian was made
     proposed: Array | None = None  # a last step from BFGS, waiting for a new Hessian to agree
 
 
@@ -49,6 +52,7 @@ def judge(
     decrement = -(gradient @ step) / past.scale
     previous, proposed = past.decrement, past.proposed
     past.decrement, past.proposed = decrement, None
+    past.anchor = theta if fresh else past.anchor
 
     # What a BFGS step leaves is smaller again, by about the ratio of the last two steps.
     ratio = abs(decrement / previous) ** 0.5 if 0 < previous < np.inf else 1
@@ -59,7 +63,10 @@ def judge(
     # A small decrement is not enough: the cost barely notices a rare or outlying row.
     movement, done = objective.movement(theta, step), False
     if not fresh:
-        if movement * left < LEFT_BY_BFGS:
+        if objective.lambda_ and objective.sample is None:  # without λ, proofs need a new Hessian
+            drift = objective.movement(theta, theta - past.anchor)
+            done = drift < MOST_DRIFT and movement * drift < LEFT_BY_DRIFT
+        if not done and movement * left < LEFT_BY_BFGS:
             past.proposed = step
             return "new Hessian", step
     elif objective.sample is None:

@@ -87,7 +87,7 @@ class Terms:
             self.numbers = X.astype(np.float64, order="C")
         coded = [place for lookup in self.lookups for place in lookup.places]
         self.width = 1 + len(coded) + (len(X) if isinstance(X, list) else X.shape[1])
-        self.places = np.delete(np.arange(self.width), coded)
+        self.places = np.array(sorted({*range(self.width)} - {*coded}))
 
     def piece(self, index: Array | range, centre: Array) -> Piece:
         X, at, own = self.numbers, _as_index(index), centre[self.places[1:] - 1]
