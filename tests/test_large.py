@@ -154,7 +154,7 @@ def test_x_is_not_copied(layout, tier):
 
 @pytest.mark.parametrize("as_frame", [False, True])
 def test_a_summary_does_not_need_the_rows_to_stay_as_they_were(as_frame):
-    X, y = data(50_000, 5)
+    X, y = data(70_000, 5)
     expected, given = (
         LogisticRegression().fit(X.copy(), y).summary(),
         pd.DataFrame(X) if as_frame else X,
@@ -168,7 +168,7 @@ def test_a_summary_does_not_need_the_rows_to_stay_as_they_were(as_frame):
 
 @pytest.mark.parametrize("loss", [tl.cross_entropy, tl.probit])
 def test_the_lift_through_x_is_the_models_own_gradient(loss, tier):
-    (X, y), theta = data(60_000, 5), np.linspace(-1, 1, 6)
+    (X, y), theta = data(70_000, 5), np.linspace(-1, 1, 6)
     _, _, _, rows, cost = prepare(X, y, lambda_=3.0, loss=loss)
     J, g = tl.Model(loss, lambda_=3).cost_and_gradient(theta, tl.add_intercept(X - rows.centre), y)
     assert_allclose(np.append(*cost.over(rows, np.arange(6))(theta)), [J, *g], 1e-10)

@@ -89,8 +89,8 @@ def test_complete_separation(load):
 
 def test_a_level_that_lacks_a_class_in_large_data():
     rng = np.random.default_rng(0)
-    X = np.c_[rng.normal(size=(60_000, 2)), np.arange(60_000) < 40]
-    y = (rng.random((60_000, 1)) > softmax(X @ rng.normal(size=(3, 3)), axis=1).cumsum(1)).sum(1)
+    X = np.c_[rng.normal(size=(70_000, 2)), np.arange(70_000) < 40]
+    y = (rng.random((70_000, 1)) > softmax(X @ rng.normal(size=(3, 3)), axis=1).cumsum(1)).sum(1)
     y[:40] = np.arange(40) % 2
     with pytest.warns(tl.SeparationWarning, match="of x3 go"):
         fit = LogisticRegression().fit(X, y)

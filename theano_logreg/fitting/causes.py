@@ -1,32 +1,36 @@
 """Find a plain cause of separation: one column, or one reference level."""
 
 import numpy as np
-import pandas as pd
 
 from ..arguments import Array, Table, listed
 from ..solver.rows import Rows
-from .columns import codes, factor, numbers
+from .columns import codes, factor
 from .design import Design
 
 Cause = tuple[str, str, str]  # a sentence, and its remedies in Python and on the command line
 
 
-def causes_of_separation(X: Table, design: Design, rows: Rows, classes: Array) -> list[Cause]:
-    live = slice(None) if rows.w is None else rows.w > 0
+def causes_of_separation(
+    X: Table, design: Design, rows: Rows, classes: Array, is_complete: bool
+) -> list[Cause]:
+    live = np.ones(len(rows), bool) if rows.w is None else rows.w > 0
     y, count = rows.y[live], len(classes)
     alone: dict[int, list[str]] = {k: [] for k in range(count)}  # the columns that set each apart
-    causes, members = [], [np.flatnonzero(y == k) for k in range(count)]
-    for j, (_, column) in enumerate(pd.DataFrame(X, copy=False)[live].items()):
-        name = str(design.columns[j])
+    members = [np.flatnonzero((rows.y == k) & live) for k in range(count)]
+    causes, numeric = [], iter(rows.X.columns)
+    for j, name in enumerate(map(str, design.columns)):
         if j in design.levels:
             seen = np.zeros((len(design.levels[j]), count), bool)
-            seen[codes(factor(column), name, design.levels[j]), y] = True
+            found = codes(factor(X.iloc[:, j]), name, design.levels[j])  # type: ignore[union-attr]
+            seen[found[live], y] = True
             apart = ~seen[seen.sum(axis=1) > 1].any(axis=0)
             if not seen[0].all() and seen[1:].all(axis=1).any() and design.has_reference(j):
                 causes.append(_reference(name, design.levels[j][0], classes[~seen[0]]))
+        elif not is_complete and count == 2:  # numbers that did so would leave no overlap
+            continue
         else:
-            x = numbers(column, name)
-            low, high = np.array([(x[own].min(), x[own].max()) for own in members]).T
+            x = next(numeric)
+            low, high = np.array([(own.min(), own.max()) for own in (x[i] for i in members)]).T
             above = low[:, None] > high
             apart = np.maximum(above.sum(axis=0), above.sum(axis=1)) == count - 1
         for k in np.flatnonzero(apart).tolist():

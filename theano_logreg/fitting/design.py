@@ -131,8 +131,7 @@ class Design:
 
     def require_finite(self, terms: Terms, X: Table) -> None:
         index = X.index if isinstance(X, pd.DataFrame) else None
-        names, values = ["", *self.terms], terms.numbers
-        each = zip(terms.places[1:], values if isinstance(values, list) else values.T, strict=True)
+        names, each = ["", *self.terms], zip(terms.places[1:], terms.columns, strict=True)
         columns = {names[place]: column for place, column in each}
         own = [name for name in map(str, self.columns) if name in columns]
         for group in own, list(columns):  # a power may only repeat its column's fault

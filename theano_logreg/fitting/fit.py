@@ -27,7 +27,7 @@ from .design import Design, learn
 from .evidence import Evidence, Scored, evidence_from
 
 CENTRE_ROWS = 15  # the median of so few is already well inside the data
-THREADS_FROM = 32  # terms; from here NumPy's and SciPy's BLAS would each start threads, and fight
+THREADS_FROM = 16  # terms; with more, NumPy's and SciPy's BLAS may each start threads, and fight
 UNSHIFT_ROUNDING = 1e4 * EPS  # of a coefficient that many terms are multiplied out into
 
 
@@ -175,7 +175,7 @@ def fit(prepared: Prepared, target: str) -> Fit:
         result.figures = Scored(to_log_odds(cost.loss, z), rows.y, rows.w)
     if solution.free.size:
         result.std_err[result.infinite] = np.nan
-        result.causes = causes_of_separation(X, design, rows, classes)
+        result.causes = causes_of_separation(X, design, rows, classes, not overlap.kept.size)
     return result
 
 

@@ -7,7 +7,7 @@ from scipy.linalg.blas import dger
 
 from ..arguments import Array
 from .objective import Objective
-from .stopping import ROUNDING, History, is_stationary, judge
+from .stopping import ROUNDING, History, is_stationary, judge, only_gains
 
 MOST_STEPS = 500  # an outlier of 1e13 takes about 60
 SETTLED = 1e-15  # a decrement, as a share of the cost, with next to nothing left to gain
@@ -82,6 +82,8 @@ def minimise(
             return result(verdict, last_step)
         if verdict == "stuck" or (verdict == "runaway" and may_separate):
             return result(verdict)
+        if may_separate and only_gains(objective, theta, step, decrement):
+            return result("runaway", step)
         trusted = objective.sample is None and convex and not age
         if trusted and decrement < SETTLED * scale and is_stationary(objective, gradient):
             settled = result("converged")

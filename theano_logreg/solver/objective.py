@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 
 from ..arguments import Array
 from ..backend.capture import PenaltyFormula
@@ -188,7 +188,7 @@ class Objective:
         bends, axes = np.linalg.eigh(P) if self.lambda_ else (np.zeros(0), P[:, :0])
         of_penalty = np.sqrt(np.abs(bends))[:, None] * axes.T
         R = qr_root(np.vstack([R, of_penalty, np.diag(RIDGE * np.linalg.norm(R, axis=0) + TINY)]))
-        return solve_triangular(R, np.eye(len(R)), check_finite=False), of_penalty[bends < 0]
+        return dtrtri(R)[0], of_penalty[bends < 0]
 
     def _careful_root(self, theta: Array) -> tuple[Array, bool]:
         """Whiten with every curvature made positive, then look at the true Hessian."""

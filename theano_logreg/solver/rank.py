@@ -1,13 +1,14 @@
 """Find the columns that are constant, or a combination of earlier ones."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from ..arguments import Array
-from .linalg import EPS, gram, inverse_root, submatrix, triangle
+from .linalg import EPS, MOST_INFLATION, gram, inverse_root, submatrix, triangle
 from .rows import Block, Rows
 
 RANK_CUTOFF = 1e-12  # a column with less than this share of its own is redundant
+RIDGE = 1e-11  # a share well above the rounding of a Gram matrix, and below any plain column's own
 
 
 def without_outliers(A: Array) -> Array:
@@ -28,8 +29,10 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
         raise FloatingPointError
     rounding = _rounding(sizes, rows.centre)
     varies = among[is_varied := sizes[among] > 2 * rounding[among]]
-    if only_constants or not len(varies) or _plainly_independent(rows, varies, rounding):
+    if only_constants or not len(varies):
         kept, null = varies, np.zeros((rows.n, 0))
+    elif found := _plainly(rows, varies, rounding):
+        kept, null = found
     else:
         R = triangle(rows, lambda block: without_outliers(block.A))
         kept, null = _one_by_one(R, varies, _rounding(np.linalg.norm(R, axis=0), rows.centre))
@@ -37,9 +40,24 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
     return kept, np.hstack([null, constant])
 
 
-def _plainly_independent(rows: Rows, among: Array, rounding: Array) -> bool:
-    T = inverse_root(submatrix(rows.sum(lambda block: gram(block.A)), among))
-    return T is not None and (rounding[among] @ np.abs(T)).max() < 0.25
+def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] | None:
+    """By Cholesky, if each column is largely its own or exactly a combination. QR is far slower."""
+    G = rows.sum(lambda block: gram(block.A))
+    H = submatrix(G, among)
+    R, failed = lapack.dpotrf(H + np.diag(RIDGE * H.diagonal()))
+    is_own = R.diagonal() ** 2 > H.diagonal() / MOST_INFLATION
+    kept, others = among[is_own], among[~is_own]
+    T = None if failed else inverse_root(submatrix(G, kept))
+    if T is None or (rounding[kept] @ np.abs(T)).max() > 0.25:
+        return None
+    null = np.eye(rows.n)[:, others]
+    if len(others):
+        null[kept] = -T @ (T.T @ G[np.ix_(kept, others)])
+        share = np.abs(null) * np.sqrt(G.diagonal())[:, None]
+        null[share < RIDGE * share.sum(axis=0)] = 0
+        if rows.sum(lambda block: int(along(rows, block, null, RANK_CUTOFF).any())):
+            return None
+    return kept, null
 
 
 def _rounding(sizes: Array, centre: Array) -> Array:
@@ -70,11 +88,11 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
     return np.array(kept, dtype=int), np.reshape(null, (-1, R.shape[1])).T
 
 
-def along(rows: Rows, block: Block, null: Array) -> Array:
+def along(rows: Rows, block: Block, null: Array, cutoff: float = 100 * RANK_CUTOFF) -> Array:
     """block.A @ null, with what is only rounding set to 0."""
     used = np.flatnonzero(null.any(axis=1))
     A, null = block.A[:, used], null[used]
     product = A @ null
     offsets = np.abs(np.append(0, rows.centre))[used] @ np.abs(null)
-    noise = 100 * RANK_CUTOFF * (np.abs(A) @ np.abs(null)) + 8 * EPS * offsets
+    noise = cutoff * (np.abs(A) @ np.abs(null)) + 8 * EPS * offsets
     return np.where(np.abs(product) > noise, product, 0.0)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..arguments import Array
 from ..backend.capture import loss_formula
 from ..costs import cross_entropy
 from .newton import Result, minimise
@@ -28,7 +29,9 @@ def _proved(objective: Objective, result: Result, may_separate: bool) -> bool:
     return proves_overlap(objective, result) if may_separate else result.reason == "converged"
 
 
-def optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Result, bool]:
+def optimum(
+    objective: Objective, sample: Rows, may_separate: bool, guess: Array | None = None
+) -> tuple[Result, bool]:
     """The solver's result, and whether it is proved to be a finite optimum."""
     rows, theta = objective.rows, np.zeros(objective.size)
     if not len(objective.kept):
@@ -43,6 +46,8 @@ def optimum(objective: Objective, sample: Rows, may_separate: bool) -> tuple[Res
         # The best intercept alone is a free start.
         share = (np.count_nonzero(rows.y) if rows.w is None else rows.w @ rows.y) / rows.total
         theta[0] = np.log(share / (1 - share)) if 0 < share < 1 else 0.0
+    if guess is not None and objective(theta)[0] > objective(guess)[0]:
+        theta = guess
     if sample.is_sample and objective.classes == 1:
         # A rough fit to the sample gives a start, and the sample's Hessian steers from there.
         start = minimise(replace(objective, rows=sample), theta, PILOT_PATIENCE, PILOT_STEPS).theta

@@ -113,6 +113,17 @@ class Rows:
         sample.whole = Block(A, y, w * stands_for, np.arange(len(index)))
         return sample
 
+    def margins(self, theta: Array) -> Array:
+        """Each row's score, negated where y = 0; or NaN if its weight is 0."""
+        result = np.full(len(self), np.nan)
+
+        def fill(block: Block) -> int:
+            result[block.positions] = (2 * block.y - 1) * (block.A @ theta)
+            return 0
+
+        self.sum(fill)
+        return result
+
     def deviations(self) -> Array:
         """Each column's standard deviation, with a weight as that many rows; 1 if it has none."""
         mean = self.sum(lambda block: block.w @ block.A) / self.total

@@ -16,6 +16,9 @@ from .rank import along, independent, without_outliers
 from .rows import Block, Rows, parts
 from .terms import Piece
 
+SURE = 8  # a margin
+LEAVING = 0.1  # a gain in margin from a last step, in which the rows that overlap hardly move
+
 
 def proves_overlap(objective: Objective, result: Result) -> bool:
     """Whether a fit without a penalty shows that the rows are not separated.
@@ -48,18 +51,6 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
     return not rows.sum(failures)
 
 
-def margins(rows: Rows, theta: Array) -> Array:
-    """Each row's margin, or NaN if its weight is 0."""
-    result = np.full(len(rows), np.nan)
-
-    def fill(block: Block) -> int:
-        result[block.positions] = (2 * block.y - 1) * (block.A @ theta)
-        return 0
-
-    rows.sum(fill)
-    return result
-
-
 def one_sided(rows: Rows, kept: Array) -> tuple[Array, Array] | None:
     """What `separate` gives, for columns that separate rows on their own, as a rare level does.
 
@@ -72,20 +63,24 @@ def one_sided(rows: Rows, kept: Array) -> tuple[Array, Array] | None:
 
     (agreeing, moved), direction = rows.sum_of_pieces(tally)[:, kept], np.zeros(rows.n)
     direction[kept] = np.where(np.abs(agreeing) == moved, np.sign(agreeing), 0)
-    return (margins(rows, direction) > 0, direction) if direction.any() else None
+    if not direction.any():
+        return None
+    moves = rows.sum_of_pieces(lambda piece, _, w: [w * piece.times(direction) != 0])
+    return np.concatenate(moves), direction
 
 
-def separate(rows: Rows, kept: Array, theta: Array) -> tuple[Array, Array] | None:
+def separate(rows: Rows, kept: Array, result: Result) -> tuple[Array, Array] | None:
     """Rows that are separated, as a mask, and a direction that separates them; or None.
 
-    `theta` is where a fit of the cross-entropy got to. It only says where to look first.
+    `result` is where a fit of the cross-entropy got to. It only says where to look first.
     """
-    margin = margins(rows, theta)
+    margin = rows.margins(theta := result.theta)
     if not (margin <= 1e-3).any():
         return margin > 0, theta
     # Rows that the fit is unsure of almost certainly overlap. If so, any separating direction
     # leaves their scores alone, which leaves few directions and few rows to try.
-    _, null = independent(rows.only(margin < 8), kept)
+    is_leaving = rows.margins(result.step) > LEAVING
+    _, null = independent(rows.only((margin < SURE) & ~is_leaving), kept)
     found = _search(rows, null, theta, rescale=True) if null.size else None
     return found or _search(rows, _whitening(rows, kept), theta, rescale=False)
 
@@ -108,7 +103,7 @@ def _search(rows: Rows, basis: Array, theta: Array, rescale: bool) -> tuple[Arra
     if rescale:
         size = np.array([np.median(np.abs(b[b != 0])) if b.any() else 1.0 for b in B.T])
         B, basis = B / size, basis / size
-    guess = np.linalg.lstsq(B, margins(rows, theta)[index])[0]
+    guess = np.linalg.lstsq(B, rows.margins(theta)[index])[0]
     B /= np.abs(B).max(axis=1, keepdims=True)
     mix = guess if (B @ guess).min() > 1e-6 * np.abs(guess).max() else _linear_programme(B)
     margin, noise = B @ mix, 1e-11 * np.abs(mix).sum()

@@ -15,7 +15,7 @@ from .rank import independent
 from .routes import optimum
 from .rows import Rows
 from .sampling import sample_and_rank
-from .separation import margins, one_sided, separate
+from .separation import one_sided, separate
 from .softmax import Contests, SoftmaxObjective
 from .traits import traits_of
 
@@ -109,28 +109,29 @@ def _solve_separated(
     logistic = loss_formula(cross_entropy)  # separation depends on the rows alone
     rows = whole.rows if whole.classes == 1 else Contests.of(whole.rows, whole.classes)
 
-    def fit(overlap: Array, loss: Formula) -> tuple[Objective, Array, Result, bool]:
-        if isinstance(rows, Contests):
-            sample, (kept, free) = whole.rows, independent(rows.only(overlap), whole.kept)
-            row, _, other = rows.sides(np.flatnonzero(~overlap))
+    def fit(some: Rows, loss: Formula) -> tuple[Objective, Array, Result, bool]:
+        if isinstance(some, Contests):
+            sample, (kept, free) = whole.rows, independent(some, whole.kept)
+            row, _, other = some.sides(np.flatnonzero(~overlap))
             won = np.zeros((len(whole.rows), whole.classes), bool)
             won[row, other] = True
             rest = replace(whole, kept=kept, won=won)  # type: ignore[call-arg]
         else:
-            sample, kept, free = sample_and_rank(rows.only(overlap), whole.kept, False)
-            rest = replace(whole, rows=rows.only(overlap), kept=kept, loss=loss)
-        return rest, free, *optimum(rest, sample, may_separate=True)
+            sample, kept, free = sample_and_rank(some, whole.kept, False)
+            rest = replace(whole, rows=some, kept=kept, loss=loss)
+        guess = result and _within(result.theta, kept, free)
+        return rest, free, *optimum(rest, sample, True, guess)
 
     overlap, layers = np.ones(len(rows), bool) if rows.w is None else rows.w > 0, []
-    rest, proved = whole, False
+    rest, left, proved = whole, rows, False
     if first is None and whole.loss is not logistic:
-        rest, _, result, proved = fit(overlap, logistic)
-    while not proved and (layer := first or separate(rows.only(overlap), rest.kept, result.theta)):
+        rest, _, result, proved = fit(left, logistic)
+    while not proved and (layer := first or separate(left, rest.kept, result)):
         layers.append(layer)
         overlap, first = overlap & ~layer[0], None
         if not overlap.any():
             break
-        rest, free, result, proved = fit(overlap, logistic)
+        rest, free, result, proved = fit(left := rows.only(overlap), logistic)
     if not layers:
         return None
 
@@ -139,12 +140,20 @@ def _solve_separated(
         limit, free = np.zeros(rows.n), np.eye(rows.n)[:, whole.kept]
     else:
         if whole.loss is not logistic:
-            rest, _, result, _ = fit(overlap, whole.loss)
+            rest, _, result, _ = fit(left, whole.loss)
         limit = _finished(rest, result).theta
     # Go out along each direction until its rows are certain. No later layer's rows notice.
     theta = limit
     for separated, direction in reversed(layers):
-        lacking = traits_of(whole.loss).certain - margins(rows, theta)[separated]
-        theta = theta + direction * max(0, (lacking / margins(rows, direction)[separated]).max())
+        own = rows.only(separated)
+        lacking = traits_of(whole.loss).certain - own.margins(theta)
+        theta = theta + direction * max(0, (lacking / own.margins(direction))[separated].max())
     iterations = result.iterations if result else 0
     return Solution(theta, whole(theta)[0], iterations, whole.kept, limit, rest.kept, free), rest
+
+
+def _within(theta: Array, kept: Array, null: Array) -> Array:
+    """θ with only the kept terms, and the same scores. Each null vector has a 1 for another."""
+    dropped = theta.copy()
+    dropped[kept] = 0
+    return theta - null @ (dropped @ null)

@@ -31,6 +31,11 @@ RUNAWAY = 1e-3  # scores that move this much on a flat cost are on their way to 
 SLACK = 1e-2  # the gradient's terms must cancel to this share of their size at the start
 FEW_TERMS = 5  # with about this many, the ratio of BFGS's steps jumps about too much to trust
 
+# Separation shows long before the cost is flat, as a step that rows only gain by.
+LOOK_FROM = 0.1  # a decrement, as a share of one row's loss
+GAIN, LOSS = 0.5, 0.02  # in margin: Newton's method adds about 1 a step to the nearest such row's
+NEAREST = 15  # a margin; rows beyond it gain much from any step
+
 Verdict = Literal["converged", "runaway", "stuck", "new Hessian", "go on"]
 
 
@@ -87,3 +92,13 @@ def judge(
 def is_stationary(objective: Objective, gradient: Array) -> bool:
     """A vast curvature, as |w|^1.3 has near 0, makes any step tiny. Only the gradient tells."""
     return bool((np.abs(gradient) <= SLACK * objective.first_pull)[objective.kept].all())
+
+
+def only_gains(objective: Objective, theta: Array, step: Array, decrement: float) -> bool:
+    """Whether a step looks like the way to infinity. It is a hint, and no proof."""
+    if objective.classes > 1 or objective.sample or decrement * len(objective.rows) > LOOK_FROM:
+        return False
+    gains = objective.rows.margins(step)
+    if (gains < -LOSS).any() or not (gains > GAIN).any():
+        return False
+    return bool((objective.rows.margins(theta)[gains > GAIN] < NEAREST).any())

@@ -89,6 +89,10 @@ class Terms:
         self.width = 1 + len(coded) + (len(X) if isinstance(X, list) else X.shape[1])
         self.places = np.array(sorted({*range(self.width)} - {*coded}))
 
+    @property
+    def columns(self) -> list[Array]:
+        return self.numbers if isinstance(self.numbers, list) else list(self.numbers.T)
+
     def piece(self, index: Array | range, centre: Array) -> Piece:
         X, at, own = self.numbers, _as_index(index), centre[self.places[1:] - 1]
         by_row = not isinstance(X, list) and X.strides[1] == 8 and X.shape[1] > SHORT_ROW
@@ -97,6 +101,8 @@ class Terms:
         if isinstance(X, list):
             for column, middle, out in zip(X, own, A.T[1:], strict=True):
                 np.subtract(column[at], middle, out=out)
+        elif X.flags.f_contiguous and not isinstance(index, range):  # X[at] would go row by row
+            np.subtract(X.T.take(index, axis=1).T, own, out=A[:, 1:])
         else:
             np.subtract(X[at], own, out=A[:, 1:])
         return Piece(A, self.places, self.lookups_of(index, centre), self.width)
