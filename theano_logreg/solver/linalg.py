@@ -1,17 +1,21 @@
 """Factor the Gram matrix of a design: quickly where it is well conditioned, by QR where not."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.linalg import lapack
 
 from ..arguments import Array
 from ..backend.threads import spread_sum
-from .rows import Block, Rows, parts
 
 EPS = float(np.finfo(float).eps)
+BLOCK_CELLS = 2**17  # 1 MB, which stays in the cache
 WORTH_SHARING = 2e7  # products, which take about as long as a few hand-overs between threads
 MOST_INFLATION = 1e8  # of the variances, summed: beyond it, Cholesky has lost half its digits
+
+
+def parts(A: Array) -> list[slice]:
+    """Runs of rows whose temporary copies stay in the cache."""
+    size = max(BLOCK_CELLS // 2 // (A.shape[1] or 1), 4 * A.shape[1])
+    return [slice(i, i + size) for i in range(0, len(A) or 1, size)]
 
 
 def gram(A: Array, weights: Array | None = None) -> Array:
@@ -41,12 +45,6 @@ def inverse_root(H: Array) -> Array | None:
 
 def qr_root(A: Array) -> Array:
     return np.asarray(np.linalg.qr(A, mode="r"))
-
-
-def triangle(rows: Rows, weighted: Callable[[Block], Array]) -> Array:
-    """R of the QR factorisation of `weighted` blocks, stacked."""
-    parts = rows.sum(lambda block: [qr_root(weighted(block))])
-    return parts[0] if len(parts) == 1 else qr_root(np.vstack(parts))
 
 
 def submatrix(H: Array, kept: Array) -> Array:

@@ -14,8 +14,8 @@ from ..backend.compiling import pays
 from ..backend.formula import Formula
 from ..backend.threads import spread_sum
 from ..costs import assemble
-from .linalg import gram, inverse_root, qr_root, submatrix, triangle
-from .rows import Block, Rows, parts
+from .linalg import gram, inverse_root, parts, qr_root, submatrix
+from .rows import Block, Rows
 from .terms import Piece
 from .traits import traits_of
 
@@ -158,7 +158,12 @@ class Objective:
         return P
 
     def _data_hessian(self, theta: Array) -> Array:
-        return self.curvature_rows.sum(lambda b: gram(b.A, b.w * self.by_row(theta, b)[2]))
+        rows = self.curvature_rows
+        if not rows.is_small:
+            return rows.sum(lambda b: gram(b.A, b.w * self.by_row(theta, b)[2]))
+        h = rows.whole.w * self.by_row(theta, rows.whole)[2]
+        # At the start all rows bend alike, and the test of rank may have made their Gram matrix.
+        return gram(rows.whole.A, h) if (h != h[0]).any() else h[0] * rows.gram
 
     def root(self, theta: Array) -> tuple[Array, bool]:
         """T with T·Tᵀ the inverse Hessian, and whether the cost curves up in every direction.
@@ -184,7 +189,7 @@ class Objective:
             share = (curvature(block) + NO_CURVATURE) / self.rows.total
             return block.A[:, columns] * np.sqrt(share)[:, None]
 
-        R = triangle(self.curvature_rows, weighted)
+        R = self.curvature_rows.triangle(weighted)
         bends, axes = np.linalg.eigh(P) if self.lambda_ else (np.zeros(0), P[:, :0])
         of_penalty = np.sqrt(np.abs(bends))[:, None] * axes.T
         R = qr_root(np.vstack([R, of_penalty, np.diag(RIDGE * np.linalg.norm(R, axis=0) + TINY)]))

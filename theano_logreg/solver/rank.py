@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ..arguments import Array
-from .linalg import EPS, MOST_INFLATION, gram, inverse_root, submatrix, triangle
+from .linalg import EPS, MOST_INFLATION, inverse_root, submatrix
 from .rows import Block, Rows
 
 RANK_CUTOFF = 1e-12  # a column with less than this share of its own is redundant
@@ -24,7 +24,7 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
     Also a null vector for each of the others, as the columns of a matrix. A penalty shares a
     coefficient among duplicates, so with one, `only_constants` are redundant.
     """
-    sizes = np.sqrt(rows.sum(lambda block: np.einsum("ij,ij->j", block.A, block.A)))
+    sizes = np.sqrt(rows.gram.diagonal())
     if not np.isfinite(sizes).all():
         raise FloatingPointError
     rounding = _rounding(sizes, rows.centre)
@@ -34,7 +34,7 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
     elif found := _plainly(rows, varies, rounding):
         kept, null = found
     else:
-        R = triangle(rows, lambda block: without_outliers(block.A))
+        R = rows.triangle(lambda block: without_outliers(block.A))
         kept, null = _one_by_one(R, varies, _rounding(np.linalg.norm(R, axis=0), rows.centre))
     constant = np.arange(rows.n)[:, None] == among[~is_varied]
     return kept, np.hstack([null, constant])
@@ -42,8 +42,7 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
 
 def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] | None:
     """By Cholesky, if each column is largely its own or exactly a combination. QR is far slower."""
-    G = rows.sum(lambda block: gram(block.A))
-    H = submatrix(G, among)
+    G, H = rows.gram, submatrix(rows.gram, among)
     R, failed = lapack.dpotrf(H + np.diag(RIDGE * H.diagonal()))
     is_own = R.diagonal() ** 2 > H.diagonal() / MOST_INFLATION
     kept, others = among[is_own], among[~is_own]

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..arguments import Array
 from ..backend.threads import spread_sum
+from .linalg import BLOCK_CELLS, gram, qr_root
 from .terms import Piece, Terms
 
 T = TypeVar("T")
 
-BLOCK_CELLS = 2**17  # 1 MB, which stays in the cache
 # Small data are copied once as one block, and every Hessian is exact.
 SMALL_ROWS, SMALL_CELLS = 60_000, 3_000_000  # beyond these, a sample's Hessian gains more
 DUMMY_CELLS = 5  # a dummy counts as so many cells, since its code is far quicker to read
@@ -28,12 +28,6 @@ class Block(NamedTuple):
     y: Array
     w: Array
     positions: Array
-
-
-def parts(A: Array) -> list[slice]:
-    """Runs of rows whose temporary copies stay in the cache."""
-    size = max(BLOCK_CELLS // 2 // (A.shape[1] or 1), 4 * A.shape[1])
-    return [slice(i, i + size) for i in range(0, len(A) or 1, size)]
 
 
 def _over_pieces(X: Terms, centre: Array, function: Callable[[Piece, slice], T]) -> T:
@@ -102,6 +96,16 @@ class Rows:
     @functools.cached_property
     def whole(self) -> Block:
         return self.take(np.arange(len(self)))
+
+    @functools.cached_property
+    def gram(self) -> Array:
+        """AᵀA, with no weights."""
+        return self.sum(lambda block: gram(block.A))
+
+    def triangle(self, weighted: Callable[[Block], Array]) -> Array:
+        """R of the QR factorisation of `weighted` blocks, stacked."""
+        each = self.sum(lambda block: [qr_root(weighted(block))])
+        return each[0] if len(each) == 1 else qr_root(np.vstack(each))
 
     def only(self, mask: Array) -> "Rows":
         return replace(self, w=mask * (1.0 if self.w is None else self.w))

@@ -6,18 +6,26 @@ A no usually comes with positive weights under which the signed rows sum to zero
 out. Otherwise it means that a linear programme found none, in float64.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..arguments import Array
-from .linalg import EPS, triangle
+from .linalg import EPS, parts
 from .newton import Result, is_minimum
 from .objective import Objective
 from .rank import along, independent, without_outliers
-from .rows import Block, Rows, parts
+from .rows import Block, Rows
 from .terms import Piece
 
 SURE = 8  # a margin
 LEAVING = 0.1  # a gain in margin from a last step, in which the rows that overlap hardly move
+
+
+class Layer(NamedTuple):
+    separated: Array  # a mask of the rows
+    direction: Array
+    rest: Rows | None = None  # the other rows, if they have been copied already
 
 
 def proves_overlap(objective: Objective, result: Result) -> bool:
@@ -51,7 +59,7 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
     return not rows.sum(failures)
 
 
-def one_sided(rows: Rows, kept: Array) -> tuple[Array, Array] | None:
+def one_sided(rows: Rows, kept: Array) -> Layer | None:
     """What `separate` gives, for columns that separate rows on their own, as a rare level does.
 
     That is how real tables are usually separated, and it takes no fit to see.
@@ -66,28 +74,31 @@ def one_sided(rows: Rows, kept: Array) -> tuple[Array, Array] | None:
     if not direction.any():
         return None
     moves = rows.sum_of_pieces(lambda piece, _, w: [w * piece.times(direction) != 0])
-    return np.concatenate(moves), direction
+    return Layer(np.concatenate(moves), direction)
 
 
-def separate(rows: Rows, kept: Array, result: Result) -> tuple[Array, Array] | None:
+def separate(rows: Rows, kept: Array, result: Result) -> Layer | None:
     """Rows that are separated, as a mask, and a direction that separates them; or None.
 
     `result` is where a fit of the cross-entropy got to. It only says where to look first.
     """
     margin = rows.margins(theta := result.theta)
     if not (margin <= 1e-3).any():
-        return margin > 0, theta
+        return Layer(margin > 0, theta)
     # Rows that the fit is unsure of almost certainly overlap. If so, any separating direction
     # leaves their scores alone, which leaves few directions and few rows to try.
-    is_leaving = rows.margins(result.step) > LEAVING
-    _, null = independent(rows.only((margin < SURE) & ~is_leaving), kept)
+    leaving = rows.margins(result.step) > LEAVING
+    leaving = leaving if result.reason == "runaway" and leaving.any() else margin > SURE
+    _, null = independent(rest := rows.only(~leaving), kept)
     found = _search(rows, null, theta, rescale=True) if null.size else None
+    if found and (found.separated == leaving).all():
+        return found._replace(rest=rest)
     return found or _search(rows, _whitening(rows, kept), theta, rescale=False)
 
 
 def _whitening(rows: Rows, kept: Array) -> Array:
     """A basis of all directions, in which the linear programme is well conditioned."""
-    R = triangle(rows, lambda block: without_outliers(block.A[:, kept]))
+    R = rows.triangle(lambda block: without_outliers(block.A[:, kept]))
     size, basis = np.linalg.norm(R, axis=0), np.zeros((rows.n, len(kept)))
     inverse = np.linalg.inv(R / size)
     inverse[np.abs(inverse) < 100 * EPS * np.abs(inverse).max(axis=0)] = 0
@@ -95,7 +106,7 @@ def _whitening(rows: Rows, kept: Array) -> Array:
     return basis
 
 
-def _search(rows: Rows, basis: Array, theta: Array, rescale: bool) -> tuple[Array, Array] | None:
+def _search(rows: Rows, basis: Array, theta: Array, rescale: bool) -> Layer | None:
     """Look for a separating direction among the combinations of the columns of `basis`."""
     index, B = _moved(rows, basis)
     if not len(index):
@@ -116,7 +127,7 @@ def _search(rows: Rows, basis: Array, theta: Array, rescale: bool) -> tuple[Arra
         return None
     separated = np.zeros(len(rows), bool)
     separated[index[margin > 1e3 * noise]] = True
-    return separated, direction
+    return Layer(separated, direction)
 
 
 def _moved(rows: Rows, directions: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from .rank import independent
 from .routes import optimum
 from .rows import Rows
 from .sampling import sample_and_rank
-from .separation import one_sided, separate
+from .separation import Layer, one_sided, separate
 from .softmax import Contests, SoftmaxObjective
 from .traits import traits_of
 
@@ -103,7 +103,7 @@ def _finished(objective: Objective, result: Result) -> Result:
 
 
 def _solve_separated(
-    whole: Objective, result: Any, first: tuple[Array, Array] | None = None
+    whole: Objective, result: Any, first: Layer | None = None
 ) -> tuple[Solution, Objective] | None:
     """Set separated rows aside until the rest overlap, and fit those. None if there are none."""
     logistic = loss_formula(cross_entropy)  # separation depends on the rows alone
@@ -128,10 +128,10 @@ def _solve_separated(
         rest, _, result, proved = fit(left, logistic)
     while not proved and (layer := first or separate(left, rest.kept, result)):
         layers.append(layer)
-        overlap, first = overlap & ~layer[0], None
+        overlap, first = overlap & ~layer.separated, None
         if not overlap.any():
             break
-        rest, free, result, proved = fit(left := rows.only(overlap), logistic)
+        rest, free, result, proved = fit(left := layer.rest or rows.only(overlap), logistic)
     if not layers:
         return None
 
@@ -144,7 +144,7 @@ def _solve_separated(
         limit = _finished(rest, result).theta
     # Go out along each direction until its rows are certain. No later layer's rows notice.
     theta = limit
-    for separated, direction in reversed(layers):
+    for separated, direction, _ in reversed(layers):
         own = rows.only(separated)
         lacking = traits_of(whole.loss).certain - own.margins(theta)
         theta = theta + direction * max(0, (lacking / own.margins(direction))[separated].max())
