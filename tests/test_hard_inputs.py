@@ -226,3 +226,34 @@ def test_levels_without_an_intercept_or_without_weight():
     assert_allclose(fit.predict_proba(table[:8])[:, 1], P)
     weighted = LogisticRegression(1).fit(table, [*Y, 0, 1], [1] * 8 + [0, 0])
     assert_allclose(theta(weighted), [-0.334360, 0.668720], atol=1e-6)
+
+
+def tangled_table(seed):
+    """Rare levels, counts and heavy tails, and columns that are sums of earlier ones."""
+    rng = np.random.default_rng(seed)
+    m, columns = int(rng.integers(10, 400)), []
+    for j in range(30):
+        kinds = [
+            rng.normal(size=m) * 10 ** rng.uniform(-2, 2) + 2000 * rng.integers(2),
+            rng.random(m) < 10 ** rng.uniform(-2.3, -0.3),
+            rng.poisson(0.2, m),
+            rng.exponential(size=m) * (rng.random(m) < 0.05),
+        ]
+        if j > 1:
+            kinds.append(0.1 * columns[rng.integers(j)] + columns[rng.integers(j)])
+        columns.append(1.0 * kinds[rng.integers(len(kinds))])
+    X = np.column_stack(columns)
+    Z = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
+    return X, np.append([0, 1], rng.binomial(1, expit(Z[2:] @ rng.normal(size=30)))), Z
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_tangled_tables_keep_their_first_independent_columns_and_reach_the_least_cost():
+    for seed in range(150):
+        X, y, Z = tangled_table(seed)
+        fit = LogisticRegression().fit(X, y)
+        ranks = [np.linalg.matrix_rank(Z[:, : j + 1], tol=1e-7) for j in range(30)]
+        assert fit.redundant_ == [f"x{j + 1}" for j in np.flatnonzero(np.diff([0, *ranks]) == 0)]
+        held = LogisticRegression(1e-4).fit(Z, y)
+        own = [f.predict_log_proba(A)[np.arange(len(y)), y] for f, A in [(fit, X), (held, Z)]]
+        assert own[0].mean() > own[1].mean() - 1e-9, seed

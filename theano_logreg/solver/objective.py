@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from ..arguments import Array
 from ..backend.capture import PenaltyFormula
@@ -193,7 +192,7 @@ class Objective:
         bends, axes = np.linalg.eigh(P) if self.lambda_ else (np.zeros(0), P[:, :0])
         of_penalty = np.sqrt(np.abs(bends))[:, None] * axes.T
         R = qr_root(np.vstack([R, of_penalty, np.diag(RIDGE * np.linalg.norm(R, axis=0) + TINY)]))
-        return dtrtri(R)[0], of_penalty[bends < 0]
+        return np.linalg.inv(R), of_penalty[bends < 0]
 
     def _careful_root(self, theta: Array) -> tuple[Array, bool]:
         """Whiten with every curvature made positive, then look at the true Hessian."""

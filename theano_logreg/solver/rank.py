@@ -52,8 +52,8 @@ def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] |
     null = np.eye(rows.n)[:, others]
     if len(others):
         null[kept] = -T @ (T.T @ G[np.ix_(kept, others)])
-        share = np.abs(null) * np.sqrt(G.diagonal())[:, None]
-        null[share < RIDGE * share.sum(axis=0)] = 0
+        is_earlier = np.arange(rows.n)[:, None] <= others
+        null = _cleaned(null * is_earlier, np.sqrt(G.diagonal()))
         if rows.sum(lambda block: int(along(rows, block, null, RANK_CUTOFF).any())):
             return None
     return kept, null
@@ -82,9 +82,14 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
             Q[:, k], U[:k, k], U[k, k] = own / length, shared, length
             kept.append(j)
         else:
-            share = np.abs(vector) * sizes
-            null.append(np.where(share > 100 * EPS * share.sum(), vector, 0))
-    return np.array(kept, dtype=int), np.reshape(null, (-1, R.shape[1])).T
+            null.append(vector)
+    return np.array(kept, dtype=int), _cleaned(np.reshape(null, (-1, R.shape[1])).T, sizes)
+
+
+def _cleaned(null: Array, sizes: Array) -> Array:
+    """Without the entries that are only rounding, which would seem to move rows of a rare level."""
+    share = np.abs(null) * sizes[:, None]
+    return np.where(share > RANK_CUTOFF * share.sum(axis=0), null, 0)
 
 
 def along(rows: Rows, block: Block, null: Array, cutoff: float = 100 * RANK_CUTOFF) -> Array:

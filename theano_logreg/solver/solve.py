@@ -19,6 +19,8 @@ from .separation import Layer, one_sided, separate
 from .softmax import Contests, SoftmaxObjective
 from .traits import traits_of
 
+SPOILT = 1e-4  # a rise in the cost of the rows that overlap, from going out to the limit
+
 
 class ConvergenceError(RuntimeError):
     """The solver found no optimum, so there is no fit to report.
@@ -119,7 +121,7 @@ def _solve_separated(
         else:
             sample, kept, free = sample_and_rank(some, whole.kept, False)
             rest = replace(whole, rows=some, kept=kept, loss=loss)
-        guess = result and _within(result.theta, kept, free)
+        guess = _within(result.theta, kept, free) if result and loss is logistic else None
         return rest, free, *optimum(rest, sample, True, guess)
 
     overlap, layers = np.ones(len(rows), bool) if rows.w is None else rows.w > 0, []
@@ -141,13 +143,18 @@ def _solve_separated(
     else:
         if whole.loss is not logistic:
             rest, _, result, _ = fit(left, whole.loss)
-        limit = _finished(rest, result).theta
+        limit = (result := _finished(rest, result)).theta
     # Go out along each direction until its rows are certain. No later layer's rows notice.
     theta = limit
     for separated, direction, _ in reversed(layers):
         own = rows.only(separated)
         lacking = traits_of(whole.loss).certain - own.margins(theta)
         theta = theta + direction * max(0, (lacking / own.margins(direction))[separated].max())
+    if overlap.any() and not rest(theta)[0] < result.value + SPOILT:
+        raise ConvergenceError(
+            "The classes are separated, but only by terms so nearly redundant that their limit is "
+            "lost in rounding. Drop one of each pair of all but equal columns, or use λ > 0."
+        )
     iterations = result.iterations if result else 0
     return Solution(theta, whole(theta)[0], iterations, whole.kept, limit, rest.kept, free), rest
 
