@@ -8,7 +8,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pytensor.gradient import jacobian
+from pytensor.graph import vectorize_graph
 
 from . import arguments
 from .arguments import Array
@@ -96,7 +96,9 @@ class Model:
     def hessian(self, theta: ArrayLike, X: ArrayLike, y: ArrayLike) -> Array:
         """The second derivatives of J at the given theta: the gradient, differentiated again."""
         if self._hessian is None:
-            self._hessian = jacobian(self.grad, self.theta, vectorize=True)
+            v = pt.dvector("v")  # H · v is one more backward pass. Take every axis as v at once.
+            Hv = pytensor.grad(pt.sum(self.grad * v), self.theta, disconnected_inputs="ignore")
+            self._hessian = vectorize_graph(Hv, {v: pt.eye(self.theta.shape[0])})
         return self._ask([self._hessian], theta, X, y)[0]
 
     @property

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -188,7 +188,12 @@ def _function(inputs: tuple, outputs: tuple, updates: tuple, givens: tuple) -> F
 
 def leaves(outputs: Iterable[Variable], given: Iterable[Variable] = ()) -> list[Variable]:
     """The inputs and shared variables that the outputs are made from, in a fixed order."""
-    return [v for v in graph_inputs(list(outputs), list(given)) if not isinstance(v, Constant)]
+    return list(_leaves(tuple(outputs), tuple(given)))
+
+
+@functools.lru_cache(maxsize=32)
+def _leaves(outputs: tuple, given: tuple) -> list[Variable]:
+    return [v for v in graph_inputs(outputs, given) if not isinstance(v, Constant)]
 
 
 def values_of(variables: Sequence[Variable], given: Mapping[Tensor, Any]) -> dict[Variable, Any]:
@@ -240,22 +245,26 @@ class Structure:
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self.inputs, self.outputs = inputs, outputs
-        number = {v: i for i, v in enumerate(inputs)}
-
-        def mention(v: Variable) -> Any:
-            if not isinstance(v, Constant):
-                return number[v]
-            is_array = isinstance(v.data, np.ndarray)  # its bytes hash sooner than its signature
-            return (v.type, v.data.shape, v.data.tobytes()) if is_array else v.signature()
-
-        steps = []
-        for node in toposort(outputs):
-            steps.append((node.op, *map(mention, node.inputs)))
-            number |= {v: len(number) + i for i, v in enumerate(node.outputs)}
-        self.key = *(v.type for v in inputs), *steps, *map(mention, outputs)
+        skeleton, constants = _skeleton(tuple(inputs), tuple(outputs))
+        # A constant may be a user's array, and change. Its bytes hash sooner than its signature.
+        data = (
+            (v.data.shape, v.data.tobytes()) if isinstance(v.data, np.ndarray) else v.signature()
+            for v in constants
+        )
+        self.key = skeleton, *data
 
     def __hash__(self) -> int:
         return hash(self.key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and self.key == other.key
+
+
+@functools.lru_cache(maxsize=32)
+def _skeleton(inputs: tuple, outputs: tuple) -> tuple[Hashable, list[Constant]]:
+    """The operations and their wiring, in a frozenset, which keeps its hash; and the constants."""
+    constants = [v for v in graph_inputs(outputs) if isinstance(v, Constant)]
+    nodes, sources = list(toposort(outputs)), [*inputs, *constants]
+    number = {v: i for i, v in enumerate(sources + [v for node in nodes for v in node.outputs])}
+    steps = [(node.op, *map(number.get, node.inputs)) for node in nodes]
+    return frozenset([(*(v.type for v in sources), *steps, *map(number.get, outputs))]), constants

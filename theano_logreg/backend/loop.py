@@ -106,8 +106,8 @@ class Loop:
             self.functions[function] = node
             call = f"{function}({', '.join('{}' for _ in node.inputs)})"
             views = [self._view(v) for v in node.inputs]
-            # A loop that ends after its exp has a shorter chain of results to wait for.
-            return self._map(call, views, self._new(out), ends_loop=name == "Exp")
+            # A loop that ends after a series has a shorter chain of results to wait for.
+            return self._map(call, views, self._new(out), ends_loop=name in ("Exp", "SmallLog1p"))
         source = self._view(node.inputs[0])
         if isinstance(op, DimShuffle):
             return self._shuffled(node, source)
@@ -300,7 +300,8 @@ class Loop:
         for i, buffer in enumerate(self.buffers):
             if i in self._unwritten:
                 continue
-            dtype = buffer.dtype.replace("bool", "int8")  # Numba cannot point at a bool
+            # Numba cannot point at a bool. Our own are as wide as a float, so that they vectorise.
+            dtype = buffer.dtype.replace("bool", "int64" if buffer.initial is None else "int8")
             lines += [f"a{i} = addresses[{i}]", f"p{i} = pointer(a{i}, np.{dtype})"]
         lines += ["for step in range(start, stop):", *_nested(steps, 1), "return stop"]
         head = "def steps(numbers, addresses, dgemv, dgemm, costs, path, start, stop):"

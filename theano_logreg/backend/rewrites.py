@@ -26,6 +26,8 @@ from pytensor.graph import (
 from pytensor.graph.rewriting.basic import MergeOptimizer, WalkingGraphRewriter
 from pytensor.tensor.elemwise import Elemwise
 
+from ..arguments import Array
+
 Tensor: TypeAlias = pt.TensorVariable
 
 
@@ -193,7 +195,24 @@ class LogNormalCdf(ps.UnaryScalarOp):
         return [cotangent * ps.exp(-x * x / 2 - out - np.log(2 * np.pi) / 2)]
 
 
-_log_normal_cdf = Elemwise(LogNormalCdf())
+class SmallLog1p(ps.UnaryScalarOp):
+    """log(1 + x) for x from 0 to 1, which takes half the time that it does for any x."""
+
+    nfunc_spec = (f"{__name__}.small_log1p", 1, 1)
+
+    def make_node(self, x: Any) -> Apply:
+        return Apply(self, [x := ps.as_scalar(x)], [x.type()])
+
+    def impl(self, x: float) -> float:
+        return math.log1p(x)
+
+
+def small_log1p(x: Array) -> Array:
+    total = 1 + x
+    return np.log(total) + (x - (total - 1)) / total  # and what rounding took from that sum
+
+
+_log_normal_cdf, _small_log1p = Elemwise(LogNormalCdf()), Elemwise(SmallLog1p())
 
 # f(x) = low + width · F(stretch · x), for a distribution with 1 − F(x) = F(−x). Last is log F.
 _SYMMETRIC = {
@@ -272,9 +291,6 @@ def lowered(out: Tensor) -> Tensor | None:
     if core is not None and a == 0 and abs(b) == 1:
         x, flipped = core, b < 0
     small = pt.exp(-pt.abs(x))
-    total = 1 + small
     if name == "Sigmoid":  # unlike a switch, a maximum gives the processor no branch to guess
-        return pt.maximum(small, x <= 0 if flipped else x >= 0) * (1 / total)
-    # log(total), and what rounding took from that sum: it is log1p(small) in half the time.
-    correction = (small - (total - 1)) * (1 / total)
-    return pt.maximum(-x if flipped else x, 0) + (pt.log(total) + correction)
+        return pt.maximum(small, x <= 0 if flipped else x >= 0) * (1 / (1 + small))
+    return pt.maximum(-x if flipped else x, 0) + _small_log1p(small)

@@ -36,7 +36,6 @@ class Stepper:
     def every_value(self, inputs: list[Any]) -> dict[Variable, Any]:
         found = self.step(*inputs)[self.results :]
         values = dict(zip(self.graph.inputs + self.nodes, [*inputs, *found], strict=True))
-        refuse_stretching(values)
         return values | self.constants
 
     def loop(self, values: dict[Variable, Any]) -> Loop | None:
@@ -44,6 +43,7 @@ class Stepper:
         shapes = {v: getattr(value, "shape", ()) for v, value in values.items()}
         known, loop = self._latest
         if shapes != known:
+            refuse_stretching(values)
             try:
                 loop = Loop(self.graph, shapes)
             except NotImplementedError:

@@ -32,6 +32,7 @@ ROUNDER_BITS = 0x4338000000000000
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
 ATANH_SERIES = tuple(2 / k for k in range(21, 1, -2))
+LONG_ATANH_SERIES = tuple(2 / k for k in range(33, 1, -2))
 
 
 @intrinsic
@@ -110,6 +111,12 @@ def log1p(x: float) -> float:
 
 
 @inline
+def small_log1p(x: float) -> float:
+    s = x / (2.0 + x)
+    return x - s * (x - _polynomial(s * s, LONG_ATANH_SERIES) * (s * s))
+
+
+@inline
 def maximum(a: float, b: float) -> float:
     return b if (b > a) | (b != b) else a
 
@@ -146,6 +153,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "Exp": exp,
     "Log": log,
     "Log1p": log1p,
+    "SmallLog1p": small_log1p,
     "Tanh": tanh,
     "Maximum": maximum,
     "Switch": switch,
