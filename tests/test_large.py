@@ -16,7 +16,7 @@ from test_hard_inputs import KINDS, hard_problem
 
 import theano_logreg as tl
 from theano_logreg import LogisticRegression, by_hand
-from theano_logreg.backend import vector_math
+from theano_logreg.backend import rewrites, vector_math
 from theano_logreg.fitting.fit import prepare
 
 M = 1_000_000
@@ -172,6 +172,12 @@ def test_the_lift_through_x_is_the_models_own_gradient(loss, tier):
     _, _, _, rows, cost = prepare(X, y, lambda_=3.0, loss=loss)
     J, g = tl.Model(loss, lambda_=3).cost_and_gradient(theta, tl.add_intercept(X - rows.centre), y)
     assert_allclose(np.append(*cost.over(rows, np.arange(6))(theta)), [J, *g], 1e-10)
+
+
+def test_the_short_log1p_is_accurate_from_0_to_1():
+    x = np.append(np.linspace(0, 1, 2001), np.logspace(-320, 0, 2001))
+    assert_allclose(rewrites.small_log1p(x), np.log1p(x), 7e-16)
+    assert_allclose(numba.vectorize(lambda v: vector_math.small_log1p(v))(x), np.log1p(x), 7e-16)
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "log_normal_cdf"])

@@ -10,9 +10,10 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from pytensor.tensor.elemwise import Elemwise
+from threadpoolctl import threadpool_limits
 
 import theano_logreg as tl
-from theano_logreg.backend import compiling, loop_kernel, stepping
+from theano_logreg.backend import compiling, lanes, loop_kernel, stepping
 from theano_logreg.backend.linker import optimised
 from theano_logreg.backend.rewrites import op_name
 
@@ -97,6 +98,29 @@ def weights_and_bias():
     return cost, descent(cost, w, b), DATA
 
 
+def batch_norm():
+    """A sum over the rows goes back into each row."""
+    U = X @ (V := shared(4, 3))
+    cost = pt.mean((Y - (U - U.mean(axis=0)) / pt.sqrt(U.var(axis=0) + 1)) ** 2)
+    return cost, descent(cost, V), ONE_HOT
+
+
+def worst_row():
+    cost = pt.max((X @ (theta := shared(4)) - y) ** 2) / 1000
+    return cost, descent(cost, theta), DATA
+
+
+def an_offset_for_each_row():
+    cost = pt.mean((X @ (theta := shared(4)) + (offsets := shared(50)) - y) ** 2)
+    return cost, descent(cost, theta, offsets), DATA
+
+
+def pairs_of_rows():
+    z = X @ (theta := shared(4))
+    cost = pt.mean(pt.softplus(z[:, None] - z) * (y[:, None] < y))
+    return cost, descent(cost, theta), DATA
+
+
 def swap():
     a, b = shared(3), pytensor.shared(np.ones(3))
     return pt.sum(a * b) + 9, [(a, b), (b, pt.set_subtensor(a[0], 0.5))], {}
@@ -171,6 +195,31 @@ def test_repeat_is_the_function_in_a_loop(graph, tier, steps_on_numpy):
     assert run.path is None if first.ndim > 1 else np.allclose(run.path, path)
     compiled = tier == "Numba" and graph in COMPILABLE
     assert sum(steps_on_numpy) == (20 if not compiled else 5 if graph is minibatches else 0)
+
+
+DIVISIBLE = [momentum, softmax, hidden_layer, batch_norm]
+
+
+@pytest.mark.parametrize("patience", [2**40, -(2**40)], ids=["waiting", "giving up"])
+@pytest.mark.parametrize(
+    "graph", [*DIVISIBLE, minibatches, worst_row, an_offset_for_each_row, pairs_of_rows]
+)
+def test_threads_that_divide_the_rows_change_no_answer(graph, patience, monkeypatch):
+    monkeypatch.setattr(compiling, "WAIT", math.inf)
+    expected, counts = tl.repeat(*graph(), steps=20), []
+    monkeypatch.setattr(compiling, "WAIT", -1)
+    for module in lanes, loop_kernel:
+        monkeypatch.setattr(module, "LANE_BYTES", 1)
+    monkeypatch.setattr(lanes, "PATIENCE", patience)
+    monkeypatch.setattr(
+        loop_kernel, "meeting_place", lambda *a: counts.append(a[1]) or lanes.meeting_place(*a)
+    )
+    with threadpool_limits(3):
+        run = tl.repeat(*graph(), steps=20)
+    assert max(counts) == (3 if graph in DIVISIBLE else 1)
+    assert_allclose(run.costs, expected.costs, 1e-10)
+    for ours, theirs in zip(run.updated, expected.updated, strict=True):
+        assert_allclose(ours.get_value(), theirs.get_value(), 1e-9, 1e-14)
 
 
 def test_step_and_descend_follow_one_update_rule(tier):

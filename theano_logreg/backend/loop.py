@@ -68,7 +68,10 @@ class Loop:
     """The source for a graph whose outputs are the cost and then its first inputs' new values."""
 
     def __init__(self, graph: FunctionGraph, shapes: dict[Variable, Shape]) -> None:
-        self.shapes = shapes
+        self.graph, self.shapes = graph, shapes
+        self.rows = max((size for shape in shapes.values() for size in shape), default=1)
+        self.longest_sum = 0  # of those over the rows, which `lanes.py` may divide among threads
+        self.nodes: list[Apply] = []  # those that an update reaches
         self.buffers: list[Buffer] = []
         self.numbers: list[int] = []  # sizes and strides
         self.functions: dict[str, Apply] = {}  # a node for each operation that the source calls
@@ -84,6 +87,7 @@ class Loop:
             if moving & {*node.inputs} and op_name(node.outputs[0]) not in ("Shape", "Shape_i"):
                 self._views[node.outputs[0]] = self._translate(node, moving)
                 moving.add(node.outputs[0])
+                self.nodes.append(node)
         # All the new values are worked out before any old one is overwritten.
         drafts = [self._map("{}", [self._view(v)], self._new(v)) for v in new_values]
         if [draft.shape for draft in drafts] != [view.shape for view in self.state]:
@@ -116,9 +120,10 @@ class Loop:
         if name == "Alloc" and not moving & {*node.inputs[1:]}:
             return _spread(source, self.shapes[out])
         if isinstance(op, CAReduce) and name in _REDUCTIONS and out.dtype == "float64":
-            return self._reduce(node, source)
+            return self._pooled(self._reduce(node, source), source)
         if name == "Dot" and {v.dtype for v in node.inputs} == {"float64"}:
-            return self._product(source, self._view(node.inputs[1]), self._new(out))
+            product = self._product(source, self._view(node.inputs[1]), self._new(out))
+            return self._pooled(product, source)
         if name == "Subtensor":
             return self._slice(source, op, node.inputs[1:], self.shapes[out])
         if name == "IncSubtensor" and not moving & {*node.inputs[2:]}:
@@ -226,6 +231,14 @@ class Loop:
         self._stages.append(Stage(None, lines))
         return result._replace(ready=len(self._stages))
 
+    def _pooled(self, total: View, source: View) -> View:
+        if self.rows in total.shape or self.rows not in source.shape:
+            return total
+        length = math.prod(total.shape)
+        self.longest_sum = max(self.longest_sum, length)
+        line = f"if not pooled(team, p{total.buffer}, {self._number(length)}): return step"
+        return self._alone([line], total)
+
     def _slice(self, view: View, op: Any, bounds: list[Variable], shape: Shape) -> View:
         """A slice, whose bounds may move. If it lacks the expected shape, NumPy takes the step."""
 
@@ -304,7 +317,7 @@ class Loop:
             dtype = buffer.dtype.replace("bool", "int64" if buffer.initial is None else "int8")
             lines += [f"a{i} = addresses[{i}]", f"p{i} = pointer(a{i}, np.{dtype})"]
         lines += ["for step in range(start, stop):", *_nested(steps, 1), "return stop"]
-        head = "def steps(numbers, addresses, dgemv, dgemm, costs, path, start, stop):"
+        head = "def steps(numbers, addresses, dgemv, dgemm, team, costs, path, start, stop):"
         return "\n".join([head, *_nested(lines, 1)])
 
 

@@ -1,6 +1,7 @@
 """Compile the source that `loop.py` writes, and give it memory to work in."""
 
-import contextlib
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +13,12 @@ from pytensor.link.utils import compile_function_src
 
 from ..arguments import Array
 from .compiling import compiled
+from .lanes import LANE_BYTES, lane_count, meeting_place, pooled, share
 from .loop import Loop, strides_of
 from .pointers import aligned, call, pointer
-from .threads import workers
+from .threads import spread_sum, workers
 from .vector_math import inline, maximum, scalar_function
 
-IN_CACHE = 2**23  # bytes; below this, BLAS's threads lose more by passing data than they gain
 _BLAS = [get_cython_function_address("scipy.linalg.cython_blas", f) for f in ("dgemv", "dgemm")]
 _kernels: dict[str, Callable[..., int] | None] = {}
 
@@ -43,26 +44,22 @@ def start_of(start: int, stop: int, size: int, length: int) -> int:
 
 
 def _kernel(loop: Loop) -> Callable[..., int] | None:
+    if loop.source in _kernels:
+        return _kernels[loop.source]
     try:
         names = {name: scalar_function(node) for name, node in loop.functions.items()}
     except NotImplementedError:
         return None
-    names |= {f.__name__: f for f in (add, maximum, position, start_of, call, pointer)}
+    names |= {f.__name__: f for f in (add, maximum, position, start_of, call, pointer, pooled)}
     steps = compile_function_src(loop.source, "steps", globals() | names)
-    whole, real = numba.intp, numba.float64
-    signature = whole[::1], whole[::1], whole, whole, real[::1], real[:, ::1], whole, whole
-    return compiled(inline(steps), signature, loop.source)
+    whole, wholes, real = numba.intp, numba.intp[::1], numba.float64
+    signature = wholes, wholes, whole, whole, wholes, real[::1], real[:, ::1], whole, whole
+    return _kernels.setdefault(loop.source, compiled(inline(steps), signature, loop.source))
 
 
-def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Callable[..., Any] | None:
-    """A function like `Stepper.on_numpy`, or None if Numba cannot take the loop.
-
-    It stops short of any step in which a slice has an unusual length.
-    """
-    if loop.source not in _kernels:
-        _kernels[loop.source] = _kernel(loop)
-    if (kernel := _kernels[loop.source]) is None:
-        return None
+def _lane(loop: Loop, values: dict[Variable, Any]) -> Callable[..., list[tuple[list[Any], int]]]:
+    """The kernel, with memory of its own that holds the values."""
+    kernel: Any = _kernel(loop)
     memory, numbers = aligned(loop.offsets[-1] // 8), np.array(loop.numbers, np.intp)
     arrays = {}
     for i, (shape, dtype, initial) in enumerate(loop.buffers):
@@ -70,14 +67,39 @@ def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Callable[..., Any
             strides = [stride * np.dtype(dtype).itemsize for stride in strides_of(shape)]
             arrays[i] = np.ndarray(shape, dtype, memory, loop.offsets[i], strides)
             arrays[i][...] = initial if isinstance(initial, list) else values[initial]
-    one_thread = "call(dgemm" in loop.source and memory.nbytes < IN_CACHE
 
-    def run(state: list[Any], costs: Array, path: Array, start: int, stop: int) -> Any:
+    def run(team: Array, state: list[Any], *steps: Any) -> list[tuple[list[Any], int]]:
         for view, value in zip(loop.state, state, strict=True):
             arrays[view.buffer][...] = value
-        addresses = memory.ctypes.data + loop.offsets
-        with workers() if one_thread else contextlib.nullcontext():
-            done = kernel(numbers, addresses, *_BLAS, costs, path, start, stop)
-        return [arrays[view.buffer].copy() for view in loop.state], done
+        done = kernel(numbers, memory.ctypes.data + loop.offsets, *_BLAS, team, *steps)
+        return [([arrays[view.buffer].copy() for view in loop.state], done)]
+
+    return run
+
+
+def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Callable[..., Any] | None:
+    """A function like `Stepper.on_numpy`, or None if Numba cannot take the loop.
+
+    It stops short of any step in which a slice has an unusual length.
+    """
+    if _kernel(loop) is None:
+        return None
+
+    @functools.cache
+    def lanes(count: int) -> list[Callable[..., Any]]:
+        return [_lane(*share(loop, values, k, count)) for k in range(count)]
+
+    def in_lanes(count: int, *job: Any) -> tuple[list[Any], int]:
+        ready, (_board, teams) = lanes(count), meeting_place(loop, count)
+        return spread_sum(lambda k: ready[k](teams[k], *job), range(count))[0]
+
+    def run(state: list[Any], costs: Array, path: Array, start: int, stop: int) -> Any:
+        if loop.offsets[-1] < 2 * LANE_BYTES:
+            return in_lanes(1, state, costs, path, start, stop)
+        with workers() as threads:
+            state, done = in_lanes(lane_count(loop, threads), state, costs, path, start, stop)
+            if done < stop and (done == start or math.isfinite(costs[done - 1])):
+                return in_lanes(1, state, costs, path, done, stop)  # the machine is busy
+        return state, done
 
     return run

@@ -60,3 +60,23 @@ def prefetch(_: Any, address: Any) -> Any:
         builder.call(function, [builder.inttoptr(arguments[0], line), flag(0), flag(2), flag(1)])
 
     return numba.void(address), generate
+
+
+@intrinsic
+def publish(_: Any, address: Any, number: Any) -> Any:
+    """Store an integer. A thread that sees it with `peek` also sees all that was written before."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        place = builder.inttoptr(arguments[0], arguments[1].type.as_pointer())
+        builder.store_atomic(arguments[1], place, "release", 8)
+
+    return numba.void(address, number), generate
+
+
+@intrinsic
+def peek(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        place = builder.inttoptr(arguments[0], arguments[0].type.as_pointer())
+        return builder.load_atomic(place, "acquire", 8)
+
+    return address(address), generate

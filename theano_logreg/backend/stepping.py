@@ -7,15 +7,18 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from pytensor.graph import Constant, Variable
 
 from ..arguments import Array
 from .compiling import pays
 from .linker import Structure, optimised, refuse_stretching, to_python
 from .loop import Loop
+from .threads import workers
 
 BURST = 0.05  # seconds of work between looks at the clock, so that Ctrl-C feels immediate
 FIRST_BURST = 8  # steps: enough to time one
+THREADED = 8000  # entries of a matrix; BLAS starts no threads for fewer
 QUIET = 1.0  # seconds before a progress bar appears
 
 
@@ -77,7 +80,11 @@ def take_steps(
     """
     stepper, steps = stepper_for(structure), len(costs) - 1
     state, fixed = inputs[: stepper.results - 1], inputs[stepper.results - 1 :]
-    values = stepper.every_value(inputs)
+    # After a product, BLAS's threads spin for a tenth of a second, on the cores that lanes need.
+    is_large = any(np.size(value) > THREADED for value in inputs)
+    alone = workers if is_large else contextlib.nullcontext
+    with alone():
+        values = stepper.every_value(inputs)
     loop, on_numpy = stepper.loop(values), functools.partial(stepper.on_numpy, fixed)
     run: Callable[..., tuple[list[Any], int]] = on_numpy
     done, burst, spent, ahead = 0, FIRST_BURST, 0.0, 0.0
@@ -109,6 +116,7 @@ def take_steps(
     if loop:
         pays(loop.source, spent)
     try:
-        costs[steps] = stepper.step(*state, *fixed)[0]
+        with alone():
+            costs[steps] = stepper.step(*state, *fixed)[0]
     except IndexError:  # the last step used up the batches
         costs[steps] = math.nan

@@ -33,8 +33,11 @@ def _blas() -> ThreadpoolController:
 
 
 @contextlib.contextmanager
-def workers() -> Iterator[None]:
-    """Within this, `spread_sum` uses threads. None outlives it, so a later fork is safe."""
+def workers() -> Iterator[int]:
+    """Within this, `spread_sum` uses threads. None outlives it, so a later fork is safe.
+
+    It gives their number.
+    """
     with _lock:
         if _users:
             _users.append(_users[0])
@@ -46,7 +49,7 @@ def workers() -> Iterator[None]:
         with ThreadPoolExecutor(count) as pool:
             token = _pool.set((pool, count - 1))
             try:
-                yield
+                yield count
             finally:
                 _pool.reset(token)
     finally:
