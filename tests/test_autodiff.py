@@ -231,6 +231,24 @@ def test_two_slips_and_a_slip_that_the_given_point_hides():
     assert not check(" * (1 - H**2)", "", INPUTS | {V: np.zeros((3, 4))}).ok
 
 
+def test_a_gradient_that_is_nan_away_from_the_given_point_is_wrong():
+    x = pt.dvector("x")
+    report = tl.check_backward(lambda x: (x / x**0.5) / x**0.5, abs(x).sum(), {x: [1, 2, 3]}, [x])
+    assert not report and "NaN" in report.mistakes[0]
+
+
+def test_a_tangent_of_zero_carries_no_nan():
+    a, b = pt.dscalars("a", "b")
+    trace = tl.step_through(named(f=a**b), {a: -2, b: 2}, mode="forward", direction={a: 1})
+    assert trace.derivatives["f"] == -4
+
+
+def test_a_typo_in_an_engines_power_is_no_absence():
+    exec(ENGINE, names := {})
+    names["Value"].__pow__ = lambda self, k: self.dta**k
+    assert "dta" in tl.check_engine(names["Value"]).mistakes[0]
+
+
 def test_either_convention_at_a_kink_is_right():
     u = pt.dvector("u")
     for mask in np.greater, np.greater_equal:

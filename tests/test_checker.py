@@ -236,6 +236,23 @@ class Holder:
         return data(self.weights, X, y)
 
 
+class Unfitted:
+    """Its weights do not exist yet, and only another method reads them."""
+
+    def predict(self, X):
+        return s(X @ self.coef_ + self.intercept_)
+
+    def __call__(self, X, y):
+        error = self.predict(X) - y
+        self.dw, self.db = X.T @ error / len(y), error.mean()
+
+
+def spares_only_its_own_intercept(t, X, y, lam):
+    if len(t) == X.shape[1]:
+        return data(t, X, y) + lam * t / len(y)
+    return data(t, np.c_[X, np.ones(len(y))], y) + lam * np.r_[t[:-1], 0] / len(y)
+
+
 @pytest.mark.parametrize(
     "answer, note",
     [
@@ -250,12 +267,42 @@ class Holder:
         (lambda t, X, y, k: len(y) * gradient(t, X, y, k), "the sum of the losses"),
         (lambda t, X, y: X.T @ (y - s(X @ t)), "for ascent"),
         (lambda t, X, y: -X.T @ (y * s(-y * (X @ t))) / len(y), "labels of −1 and +1"),
+        (Unfitted(), "self.coef_ as the weights"),
+        (spares_only_its_own_intercept, "the intercept last"),
+        (lambda t, X, y: loops(t + [], X + [], y + [], 0), "written for lists"),
+        (lambda t, X, y: data(t, X.values, y.values), "written for pandas"),
+        (lambda p, X, y: edition_2022(X, y, *p, 0), "a tuple of w and b"),
+        (lambda p, X, y: edition_2022(X, y, p["W1"], p["b1"], 0), "a dict of w and b"),
+        (lambda t, batch: data(t, *batch), "batch as (X, y)"),
+        (lambda t, data: np.mean([x * (s(x @ t) - y) for x, y in data], 0), "a list of pairs"),
+        (lambda t, rows: data(t, rows[:, :-1], rows[:, -1]), "end in their labels"),
+        (lambda x_i, y_i, t: (s(np.dot(x_i, t)) - y_i) * x_i, "one example at a time"),
+        (lambda t, X, y, i: (s(X[i] @ t) - y[i]) * X[i], "i as the number of one row"),
+        (lambda t, X, y, j: data(t, X, y)[j], "j as the number of one parameter"),
+        (lambda X, y, t: X.T @ (y - t) / len(t), "y as the probabilities, t as the labels"),
+        (lambda t, X, y, config: gradient(t, X, y, config["decay"]), "a dict that holds λ"),
+        (lambda t, X, y, epoch: (data(t, X, y), print), "Right on every probe"),
+        (lambda *args: data(args[2], *args[:2]), "*args[2] as the weights"),
     ],
 )
 def test_code_that_is_right_in_its_own_convention(answer, note):
     report = tl.check_gradient(answer)
     assert report.ok and note in repr(report)
     assert ROWS == 100 and Holder.weights is None
+
+
+def test_a_penalty_that_is_missing_is_found_whatever_the_other_defaults():
+    report = tl.check_gradient(lambda t, X, y, lambda_=0.0, weights_of_rows=None: data(t, X, y))
+    assert len(report.mistakes) == 1 and "penalty is missing" in report.mistakes[0]
+
+
+def test_a_sum_that_is_forgotten_is_not_taken_for_one_example():
+    assert not tl.check_gradient(lambda t, X, y: (s(X @ t) - y) * X)
+
+
+def test_what_a_function_prints_is_not_repeated_for_every_probe(capsys):
+    assert tl.check_gradient(lambda t, X, y: print("step") or data(t, X, y))
+    assert capsys.readouterr().out == ""
 
 
 @pytest.mark.parametrize(

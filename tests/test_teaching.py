@@ -255,3 +255,19 @@ def test_the_animation_needs_no_script():
     animation = tl.animate(tl.Model().descend(A, Y, 1, 500), X, Y, frames=5)
     assert Image.open(io.BytesIO(animation.gif)).n_frames == 5
     assert animation._repr_html_().startswith("<img")
+
+
+def test_why_nan_takes_a_random_draw():
+    noise = pt.random.shared_rng(seed=1).normal()[1]
+    z = pt.dscalar("z")
+    assert tl.why_nan(pt.exp(z) + noise, {z: 800}).culprit == "exp(z)"
+
+
+def test_an_answer_that_overflows_everywhere_is_not_said_to_agree():
+    proof = tl.check_derivative("exp(exp(z + 100))")
+    assert proof.verdict == "undecided" and "agree" not in proof.reason
+
+
+def test_a_negative_base_is_bracketed():
+    x = pt.dscalar("x")
+    assert tl.why_nan((-2.0) ** x, {x: 0.5}).culprit == "(−2) ^ x"

@@ -16,15 +16,17 @@ from ..arguments import listed
 from ..costs import Tensor
 from .circuit import Circuit, Values
 from .equations import Trial
+from .graphs import op_name
 from .locate import Slip, locate
 from .marking import TOLERANCE, is_close, misshapen, names_for, report_on
-from .report import UNANSWERED, Fault, Report, explain_exception, floats, learners_line
+from .report import NO_RETURN, UNANSWERED, Fault, Report, explain_exception, floats, learners_line
 from .suspects import Pass
 
 MOST_NODES = 200
 SINGLE_TOLERANCE = 1e-4  # for float32
 NUDGE = 1e-7  # takes the given point off any kink, where right answers may differ
 WANDER = 0.3, 1.0  # how far the other points are from it, as a share of each parameter's size
+SATURATED = 5  # beyond this, erf rounds to 1, and a float32 tanh soon does
 MOST_POINTS, ENTRIES = 12, 400_000  # a graph too large for so many entries gets fewer points
 
 
@@ -74,8 +76,13 @@ def judge(circuit: Circuit, answer: Callable[[Values], Any], movable: list[Tenso
             return _failed_call(circuit, error)
         if slips := [s for v, got in theirs.items() if (s := misshapen(circuit, v, got, at))]:
             return report_on(circuit, slips)
-        if trials and not all(np.isfinite(got).all() for got in theirs.values()):
-            continue  # a naive exp may overflow at a point of our choosing
+        if broken := [v for v, got in theirs.items() if not np.isfinite(got).all()]:
+            if trials and _saturates(circuit, at):  # a naive exp may, at a point of our choosing
+                continue
+            where = " at some points where the true one is finite" if trials else ""
+            text = "The gradient of {} has NaN or infinity in it{}."
+            slips = [Slip(text.format(circuit.names[v], where), circuit.uses(v)) for v in broken]
+            return report_on(circuit, slips)
         single = any("float32" in (got.dtype, v.dtype) for v, got in theirs.items())
         errors = {v: got.reshape(at.values[v].shape) - at.adjoints[v] for v, got in theirs.items()}
         tolerance = SINGLE_TOLERANCE if single else TOLERANCE
@@ -85,14 +92,19 @@ def judge(circuit: Circuit, answer: Callable[[Values], Any], movable: list[Tenso
         return Report()
     order = [v for v in dict.fromkeys(edge.source for edge in circuit.edges) if v in wrong]
     right = [v for v in circuit.wrt if v not in wrong]
-    slips = list(_plain_slips(circuit, trials[0], order)) or locate(circuit, trials, order, right)
+    slips = list(_swaps(circuit, trials[0], order)) or locate(circuit, trials, order, right)
     report = report_on(circuit, slips)
     for verdict, group in ("Wrong", order), ("Right", right):
         report.notes += [f"{verdict}: {listed(circuit.names[v] for v in group)}."] if group else []
     return report
 
 
-def _plain_slips(circuit: Circuit, trial: Trial, wrong: list[Tensor]) -> Iterator[Slip]:
+def _saturates(circuit: Circuit, at: Pass) -> bool:
+    steep = (e for e in circuit.edges if re.search("Exp|Sigmoid|Soft|Tanh|Erf", op_name(e.node)))
+    return any(np.abs(at.values[edge.source]).max() > SATURATED for edge in steep)
+
+
+def _swaps(circuit: Circuit, trial: Trial, wrong: list[Tensor]) -> Iterator[Slip]:
     names, (at, errors) = circuit.names, trial
     for a, b in itertools.combinations(wrong, 2):
         if errors[a].shape == errors[b].shape:
@@ -100,9 +112,6 @@ def _plain_slips(circuit: Circuit, trial: Trial, wrong: list[Tensor]) -> Iterato
             if gap.any() and np.allclose([errors[a], -errors[b]], gap):
                 sentence = f"The gradients of {names[a]} and {names[b]} are swapped."
                 yield Slip(sentence, circuit.uses(a) + circuit.uses(b))
-    for v in wrong:
-        if not np.isfinite(errors[v]).all():
-            yield Slip(f"The gradient of {names[v]} has NaN or infinity in it.", circuit.uses(v))
 
 
 def _binding(
@@ -181,8 +190,8 @@ def _gradients(result: Any, circuit: Circuit) -> Values:
     elif len(wrt) == 1 and not (isinstance(result, tuple | list) and len(result) == 1):
         result = [result]
     if result is None or np.isscalar(result) or len(result) != len(wrt):
-        floats(result if result is None else 0)
-        raise Fault(f"Return {len(wrt)} gradients, in this order: {listed(names[v] for v in wrt)}.")
+        order = f"Return {len(wrt)} gradients, in this order: {listed(names[v] for v in wrt)}."
+        raise Fault(NO_RETURN if result is None else order)
     if any(part is Ellipsis for part in result):
         raise Fault(UNANSWERED)
     single = [getattr(part, "dtype", None) == np.float32 for part in result]

@@ -170,7 +170,8 @@ class Circuit:
         tangents = dict(seeds)
         for edge in reversed(self.edges):
             if edge.source in tangents and edge.node not in held:
-                share = edge.forward(values, tangents[edge.source])
+                given, still = tangents[edge.source], np.zeros(values[edge.node].shape)
+                share = edge.forward(values, given) if given.any() else still  # 0 · NaN is NaN
                 tangents[edge.node] = tangents.get(edge.node, 0) + share
         return tangents
 

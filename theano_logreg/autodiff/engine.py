@@ -83,8 +83,9 @@ class _Engine:
         except (AttributeError, TypeError, NotImplementedError, AssertionError) as error:
             # It is a slip, and no absence, if the learner's own code was entered.
             entered = any(f.filename != __file__ for f in traceback.extract_tb(error.__traceback__))
-            has_constant = any(map(str.isdigit, op.text))
-            if has_constant or not entered or isinstance(error, NotImplementedError):
+            is_typo = isinstance(error, AttributeError) and "'int'" not in str(error)
+            lacks_constants = any(map(str.isdigit, op.text)) and not is_typo
+            if lacks_constants or not entered or isinstance(error, NotImplementedError):
                 return False
             raise
 

@@ -75,5 +75,15 @@ class Equations:
         found = np.linalg.lstsq(A / sizes, target)[0] / sizes
         return found if self.is_small(A @ found - target, tolerance) else None
 
+    def pairs(self, columns: list[Array], target: Array) -> Array:
+        """The positions of each two columns that may reproduce the target. It sifts all at once."""
+        A = np.reshape(columns, (-1, len(target)))
+        A = A / np.linalg.norm(A, axis=1, keepdims=True)
+        cosines, shares, total = A @ A.T, A @ target, target @ target
+        area = 1 - cosines**2  # the normal equations' determinant, which both sides are times
+        explained = shares**2 + shares[:, None] ** 2 - 2 * np.outer(shares, shares) * cosines
+        slack = EXACT * (total + self.error @ self.error)
+        return np.argwhere(np.triu(total * area - explained <= slack, 1))
+
     def is_small(self, rest: Array, tolerance: float = EXACT) -> bool:
         return bool(np.linalg.norm(rest) <= tolerance * np.linalg.norm(self.error))

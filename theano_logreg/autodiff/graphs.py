@@ -152,6 +152,8 @@ def names(outputs: Sequence[Tensor]) -> dict[Tensor, str]:
 def operation(v: Tensor, arguments: Sequence[str]) -> str:
     """v's operation, written around the texts of its operands."""
     name, op = op_name(v), v.owner.op
+    if name == "Pow" and arguments[0].startswith("−"):
+        arguments = [f"({arguments[0]})", arguments[1]]
     if name == "Pow" and arguments[1] == "2":
         return f"{arguments[0]}²"
     is_product = name == "Dot" and v.broadcastable == (False, False)

@@ -136,7 +136,9 @@ def _scaled(circuit: Circuit, edge: Edge, factor: float) -> Slip:
 def _sparse_fit(equations: Equations, columns: dict[str, Array]) -> tuple[str, float] | None:
     """The learner's own version of the first column, as a sum of up to two; and how odd that is."""
     theirs = equations.error + columns.pop("", np.nan)
-    for terms in itertools.chain(*(itertools.combinations(columns, k) for k in (1, 2))):
+    names = list(columns)
+    pairs = ((names[i], names[j]) for i, j in equations.pairs(list(columns.values()), theirs))
+    for terms in itertools.chain(zip(names, strict=True), pairs):
         found = equations.fit([columns[term] for term in terms], theirs)
         if found is not None and found.any():
             return _sum(found, terms), len(terms) + float(np.abs(np.abs(found) - 1).sum())

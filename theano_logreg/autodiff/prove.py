@@ -50,11 +50,13 @@ def prove(answer: Answer, right: Tensor) -> Proof:
             points = _in_range([yours, right], label)
             if proof := _refute([in_exponentials(side) for side in pair], label, points):
                 return Proof("refuted", *proof)
-            tried += 1
+            tried += bool(points)
     if pairs and all(is_zero(a - b) for a, b in pairs):
         return Proof("proved", "the difference cancels to 0, at y = 0 and at y = 1.")
     evidence = "they agree wherever I tried them, but I found no proof"
-    return Proof("undecided", f"{evidence if tried == 2 else 'they are too long to compare'}.")
+    return Proof(
+        "undecided", f"{evidence if tried == 2 else 'they are too long or large to compare'}."
+    )
 
 
 def _in_range(graphs: list[Tensor], label: int) -> list[float]:

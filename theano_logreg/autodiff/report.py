@@ -13,6 +13,7 @@ from .canvas import Picture
 from .display import bullets, html
 
 UNANSWERED = "Not answered yet."
+NO_RETURN = "Your function returns None: it needs a `return`."
 _OURS = str(Path(__file__).parent.parent)
 
 
@@ -81,7 +82,7 @@ def explain_exception(error: BaseException) -> str:
 
 def floats(result: object) -> Array:
     if result is None:
-        raise Fault("Your function returns None: it needs a `return`.")
+        raise Fault(NO_RETURN)
     try:
         return np.array(result, dtype=float)
     except (TypeError, ValueError):

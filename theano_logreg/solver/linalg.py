@@ -28,7 +28,9 @@ def gram(A: Array, weights: Array | None = None) -> Array:
         return B.T @ B  # NumPy sees the symmetry, and does half the work
 
     each = parts(A)
-    return spread_sum(of, each) if A.size * A.shape[1] > WORTH_SHARING else sum(map(of, each))
+    if A.size * A.shape[1] > WORTH_SHARING:
+        return spread_sum(of, each)
+    return sum(map(of, each[1:]), of(each[0]))
 
 
 def inverse_root(H: Array) -> Array | None:

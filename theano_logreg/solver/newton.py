@@ -100,7 +100,11 @@ def minimise(
             return result("runaway")
         change, gradient, age = new_gradient - gradient, new_gradient, age + 1
         is_close = decrement < CLOSE * scale and objective.lambda_
-        if age <= patience + LAST_STEPS * bool(is_close) and length > SHORTEST_FOR_BFGS and change @ step > 0:
+        if (
+            age <= patience + LAST_STEPS * bool(is_close)
+            and length > SHORTEST_FOR_BFGS
+            and change @ step > 0
+        ):
             root = _bfgs(root, length * step, -length * whitened, change)
         else:
             age = 0

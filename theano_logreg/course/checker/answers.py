@@ -1,6 +1,9 @@
 """Call a learner's function under one reading of its arguments and its results."""
 
+import collections
+import contextlib
 import copy
+import io
 import types
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -11,8 +14,11 @@ import numpy as np
 
 from ...arguments import Array
 from ...autodiff.display import numbers
-from ...autodiff.report import Fault, explain_exception, floats
+from ...autodiff.report import NO_RETURN, Fault, explain_exception, floats
 from ...by_hand import sigmoid
+from .roles import Roles
+
+Parts = list[tuple[str, Any]]  # of a result, each with its key if it has one
 
 
 class Problem(NamedTuple):
@@ -29,9 +35,10 @@ class Layout(NamedTuple):
     y: str = "flat"
     across: bool = False  # X has a column for each sample
     bare: bool = False  # X lacks its ones
-    matrix: bool = False  # every array is an np.matrix
+    form: str = "arrays"  # or "np.matrix", "lists" or "pandas"
     signed: bool = False  # labels are −1 and +1
-    intercept: str = "first"  # or "last" in theta, or "keyed" where theta is a dict of w and b
+    intercept: str = "first"  # or "last" in theta; or theta is a "dict" or a "tuple" of w and b
+    one_row: bool = False  # it takes one example at a time
 
 
 class Aim(NamedTuple):
@@ -44,19 +51,30 @@ class Aim(NamedTuple):
         return self.sign * (m if self.summed else 1)
 
 
-_KEYS = {"w": "theta", "W": "theta", "weights": "theta", "b": "b", "bias": "b"}
 AIMS = [Aim(), Aim(summed=True), Aim(summed=True, sign=-1), Aim(sign=-1)]
 
 
-class Slot(NamedTuple):
-    """A way for a value to reach the function."""
+class _Parameters(dict):
+    """w and b, under whatever keys are asked for."""
 
-    name: str
-    kind: str  # "positional", "keyword", "global" or "attribute"
+    def __missing__(self, key: object) -> Any:
+        return self["b" if str(key).lower().startswith(("b", "intercept")) else "w"]
+
+
+def _in_form(array: Array, form: str, role: str) -> Any:
+    if form == "pandas" and role != "theta":
+        import pandas as pd
+
+        return (pd.DataFrame if array.ndim == 2 else pd.Series)(array.copy())
+    return (
+        array.tolist()
+        if form == "lists"
+        else (np.matrix if form == "np.matrix" else np.array)(array)
+    )
 
 
 class Picks(NamedTuple):
-    """Which of the result's parts hold what. With no `gradient`, it is the whole result."""
+    """Which of the result's parts hold what. With no `gradient`, it is all of them."""
 
     gradient: tuple[int, ...] = ()
     cost: int | None = None
@@ -80,7 +98,7 @@ def parts_of(result: Any) -> Iterator[tuple[str, Any]]:
 @dataclass
 class Answer:
     function: Callable[..., Any]
-    roles: dict[Slot, str]  # theta, w, b, X, y, lambda_, m, n, features, rate, switch or h
+    roles: Roles
     layout: Layout = Layout()
     picks: Picks = Picks()
     aim: Aim = Aim()
@@ -88,15 +106,13 @@ class Answer:
 
     @property
     def takes_lambda(self) -> bool:
-        return "lambda_" in self.roles.values()
+        return bool({"lambda_", "settings"} & {*self.roles.values()})
 
     def _arrays(self, problem: Problem) -> dict[str, Array]:
         (theta, X, y, _), layout = problem, self.layout
-        apart = "b" in self.roles.values() or layout.intercept == "keyed"
-        shapes, turn = (
-            {"flat": (-1,), "column": (-1, 1), "row": (1, -1)},
-            -(layout.intercept == "last"),
-        )
+        apart = "b" in self.roles.values() or layout.intercept in ("dict", "tuple")
+        shapes = {"flat": (-1,), "column": (-1, 1), "row": (1, -1)}
+        turn = -(layout.intercept == "last")
         X = X[:, 1:] if apart or layout.bare else np.roll(X, turn, axis=1)
         return {
             "theta": (theta[1:] if apart else np.roll(theta, turn)).reshape(shapes[layout.theta]),
@@ -114,84 +130,105 @@ class Answer:
         )
         return ", ".join(shown) + (f" ({len(problem.y)} rows)" if problem.X.size > 16 else "")
 
-    def call(self, problem: Problem) -> Any:
-        """Run it on copies, and note which of them it changes."""
-        originals, (m, n) = self._arrays(problem), problem.X.shape
-        values: dict[str, Any] = {
-            "b": problem.theta.item(0),
-            "lambda_": problem.lambda_,
-            "rate": 1.0,
-            "switch": True,
-            "h": sigmoid(problem.X @ problem.theta).reshape(originals["y"].shape),
-        }
-        values |= {"m": m, "n": n, "features": n - 1}
-        try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                form = np.matrix if self.layout.matrix else np.array
-                copies = {role: form(array) for role, array in originals.items()}
-                values |= copies
-                if self.layout.intercept == "keyed":
-                    values["theta"] = {key: values[role] for key, role in _KEYS.items()}
-                result = self._called_with(values)
-        except (Exception, SystemExit) as error:
-            raise Fault(explain_exception(error) + _hint(error, n)) from error
-        for slot, role in self.roles.items():
-            if role in copies and not np.array_equal(
-                np.ravel(copies[role]), np.ravel(originals[role])
-            ):
-                self.changed.add(slot.name)
-        floats(0 if result is not None else None)
-        return result
+    def call(self, problem: Problem) -> Parts:
+        """Its result for all the rows and entries, even if it takes them one at a time."""
+        (m, n), roles = problem.X.shape, self.roles.values()
+        if "entry" in roles:
+            return [("", floats([self._call(problem, j)[0][1] for j in range(n)]).squeeze())]
+        if not (self.layout.one_row or "row" in roles):
+            return self._call(problem, 0)
+        rows = zip(*(self._call(problem, i) for i in range(m)), strict=False)
+        return [(each[0][0], floats([part for _, part in each]).mean(axis=0)) for each in rows]
 
-    def _called_with(self, values: dict[str, Any]) -> Any:
-        """Globals and attributes are set on copies, so the learner's own stay as they are."""
-        given: dict[str, dict[str, Any]] = {
-            k: {} for k in ("positional", "keyword", "global", "attribute")
-        }
+    def _call(self, problem: Problem, index: int) -> Parts:
+        """Run it on copies, and note which of them it changes. What it prints is not shown."""
+        originals = self._arrays(problem)
+        if self.layout.one_row:
+            originals |= {role: originals[role][index] for role in ("X", "y")}
+        try:
+            with (
+                warnings.catch_warnings(action="ignore"),
+                np.errstate(all="ignore"),
+                contextlib.redirect_stdout(io.StringIO()),
+            ):
+                copies = {k: _in_form(a, self.layout.form, k) for k, a in originals.items()}
+                result = self._called_with(lambda role: self._value(role, problem, copies, index))
+                parts = list(parts_of(result))
+        except (Exception, SystemExit) as error:
+            raise Fault(explain_exception(error) + _hint(error, len(problem.theta))) from error
         for slot, role in self.roles.items():
-            given[slot.kind][slot.name] = values[role]
-        function, first = self.function, []
+            if role in copies and not np.array_equal(copies[role], originals[role]):
+                self.changed.add(slot.name)
+        if result is None or not parts:
+            raise Fault(NO_RETURN)
+        return parts
+
+    def _value(self, role: str, problem: Problem, arrays: dict[str, Any], index: int) -> Any:
+        (m, n), b, (w, X, y) = problem.X.shape, problem.theta[0], arrays.values()
+        if role == "theta":
+            packed = {"dict": _Parameters(w=w, b=b), "tuple": (w, b)}
+            return packed.get(self.layout.intercept, w)
+        if role == "h":
+            h = sigmoid(problem.X @ problem.theta)
+            return h[index] if self.layout.one_row else h.reshape(np.shape(y))
+        if role == "pairs":
+            return list(zip(X, y, strict=True))
+        if role == "table":
+            return _in_form(np.column_stack([X, y]), self.layout.form, role)
+        if role == "settings":
+            return collections.defaultdict(lambda: problem.lambda_)
+        others = {"X": X, "y": y, "pair": (X, y), "b": b, "lambda_": problem.lambda_, "rate": 1.0}
+        counts = {"m": m, "n": n, "features": n - 1, "row": index, "entry": index, "switch": True}
+        return (others | counts)[role]
+
+    def _called_with(self, value_of: Callable[[str], Any]) -> Any:
+        """Globals and attributes are set on copies, so the learner's own stay as they are."""
+        given: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+        for slot, role in self.roles.items():
+            given[slot.kind][slot.name] = value_of(role)
+        function, owner = self.function, []
         if given["global"] or given["attribute"]:
             if isinstance(function, types.MethodType):
-                first, function = [copy.copy(function.__self__)], function.__func__
-                vars(first[0]).update(given["attribute"])
+                owner, function = [copy.copy(function.__self__)], function.__func__
+                vars(owner[0]).update(given["attribute"])
             names, keywords = function.__globals__ | given["global"], function.__kwdefaults__
             function = types.FunctionType(
                 function.__code__, names, None, function.__defaults__, function.__closure__
             )
             function.__kwdefaults__ = keywords
-        return function(*first, *given["positional"].values(), **given["keyword"])
+        before = dict(vars(*owner)) if owner else {}
+        result = function(*owner, *given["positional"].values(), **given["keyword"])
+        if result is None and owner:  # a method may leave its gradient in self
+            return {key: new for key, new in vars(*owner).items() if new is not before.get(key)}
+        return result
 
     def gradient(self, problem: Problem) -> Array:
-        result, (m, n) = self.call(problem), problem.X.shape
-        if self.picks.gradient:
-            parts = [floats(part) for _, part in parts_of(result)]
-            if max(self.picks.gradient) >= len(parts):
-                raise Fault("Your function returns more things for some inputs than for others.")
-            *bias, values = (parts[i] for i in self.picks.gradient)
-            values = np.append(bias, values) if bias and values.size == n - 1 else values
-        else:
-            values = floats(result)
+        parts, (m, n) = [part for _, part in self.call(problem)], problem.X.shape
+        if max(self.picks.gradient, default=0) >= len(parts):
+            raise Fault("Your function returns more things for some inputs than for others.")
+        *bias, values = [floats(parts[i]) for i in self.picks.gradient] or [
+            floats(parts if parts[1:] else parts[0])
+        ]
+        values = np.append(bias, values) if bias and values.size == n - 1 else values
         if values.size == n and n in values.shape:
             turn = self.layout.intercept == "last" and len(self.picks.gradient) < 2
             return np.roll(values.ravel(), turn) / self.aim.scale(m)
         raise Fault(_wrong_shape(values.shape, m, n))
 
     def cost(self, problem: Problem) -> float:
-        parts = [part for _, part in parts_of(self.call(problem))]
-        value = floats(parts[self.picks.cost or 0])
+        value = floats(self.call(problem)[self.picks.cost or 0][1])
         if value.size != 1:
             raise Fault(f"The cost must be one number, but has shape {value.shape}: sum over rows.")
         return float(value.item()) / self.aim.scale(len(problem.y))
 
 
 def _wrong_shape(shape: tuple[int, ...], m: int, n: int) -> str:
+    broadcast = (
+        "That is (m, 1) broadcasting: a column minus a flat y is an m × m table. Keep h and y in "
+        "the same shape, with ravel(). (X.T * errors would still need its sum over the rows.)"
+    )
     why = {
-        (
-            n,
-            m,
-        ): "That is (m, 1) broadcasting: a column minus a flat y is an m × m table. Keep h and "
-        "y in the same shape, with ravel(). (X.T * errors would still need its sum over the rows.)",
+        (n, m): broadcast,
         (n, n): "That is broadcasting: a column of shape (n, 1) was added to a flat array.",
         (m, n): "That is one gradient for each row: sum over the rows, and divide by m.",
         (m,): "That is one value for each row: multiply by Xᵀ, or sum over axis 0, not 1.",

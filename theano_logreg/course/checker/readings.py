@@ -12,132 +12,56 @@ from typing import Any
 import numpy as np
 
 from ...arguments import listed
-from ...autodiff.report import UNANSWERED, Fault
-from .answers import AIMS, Aim, Answer, Layout, Picks, Problem, Slot, parts_of
+from ...autodiff.report import NO_RETURN, UNANSWERED, Fault
+from .answers import AIMS, Aim, Answer, Layout, Parts, Picks, Problem
 from .probes import Judge, random_problem
+from .roles import ROLES, USUAL, Roles, hints, orders, outside_values
 
 CLOSE = 1e-3  # enough to tell a reading by; the probes then look harder
-MOST_ORDERS, MOST_READINGS = 150, 3
+MOST_READINGS = 4  # to look for the mistakes under
+MOST_TRIES = (
+    2500  # among orders that defy as many names: every layout of six, in a third of a second
+)
 TRIAL_SHAPES = (7, 5), (9, 3)  # all sizes differ; the second suits the exam data's, if hard-coded
-# Names only say what to try first.
-_NAMES = {
-    "X": r"_?(t?x|features?|inputs?|data|design|samples)",
-    "y": r"_?(y|labels?|targets?|classes)",
-    "b": r"_?(b|bias|intercept)(_|$)",
-    "theta": r"_?(t?heta|w|weights?|beta|coef+(icient)?s?|params?|parameters|θ)",
-    "m": r"_?(m|n|rows|count|size|(n|num)_?(rows|samples|examples|train)|m_train)$",
-    "rate": r"_?(alpha|lr|eta|(learning_?)?rate|step)",
-    # Some call it by the names of a rate.
-    "lambda_": r"_?(la?m|.*(lamb|decay)|l2|l$|reg|λ|penal|k$|alpha|learning_?rate)",
-}
-_PREDICTIONS = re.compile(r"h|hx|y_?(hat|pred)|pred(iction)?s?|probs?")  # may stand in for theta
-_REQUIRED = ["theta", "X", "y", "lambda_", "b", "m", "n"]
-_VECTORS = ["flat", "column", "row"]
+_ONE_EXAMPLE = re.compile(r"x|x_?[inkt]|row|sample|example|instance|\w*_vec(tor)?")
 # Ng's deep learning labs. Code for it may happen to be right on flat arrays, and wrong on its own.
 DEEP_LEARNING = Layout("column", "row", across=True)
-_FLAGS = [[False, True]] * 4
-LAYOUTS = [
-    layout
-    for layout in map(
-        Layout._make, itertools.product(_VECTORS, _VECTORS, *_FLAGS, ["first", "last", "keyed"])
-    )
-    if not (layout.matrix and ("flat" in layout[:2] or layout.intercept != "first"))
-]
-LAYOUTS.sort(key=lambda layout: sum(map(operator.ne, layout, Layout())))
-LAYOUTS.sort(key=lambda layout: (layout.signed, layout not in (Layout(), DEEP_LEARNING)))
 
 
-def outside_values(function: Callable[..., Any]) -> dict[Slot, Any]:
-    """The numbers and arrays that it reads from its module, or from its object."""
-    if not (inspect.isfunction(function) or inspect.ismethod(function)):
-        return {}
-    names, owner = function.__code__.co_names, getattr(function, "__self__", None)
-    found = {
-        Slot(k, "global"): v for k, v in getattr(function, "__globals__", {}).items() if k in names
-    }
-    found = {slot: v for slot, v in found.items() if v is not None}
-    if hasattr(owner, "__dict__"):
-        found = {slot: v for slot, v in found.items() if not hasattr(owner, slot.name)}
-        found |= {Slot(k, "attribute"): getattr(owner, k) for k in names if hasattr(owner, k)}
-    return {
-        slot: v for slot, v in found.items() if v is None or isinstance(v, int | float | np.ndarray)
-    }
+def _is_usual(it: Layout) -> bool:
+    is_flat = it.y == "flat" and not it.across
+    if it.form == "np.matrix":
+        return "flat" not in it[:2] and it.intercept == "first" and not it.one_row
+    if it.form != "arrays":
+        return is_flat and it.theta == "flat" and not (it.one_row and it.form == "pandas")
+    return (is_flat or not it.one_row) and not (it.bare and it.intercept in ("dict", "tuple"))
 
 
-def _hints(name: str) -> list[str]:
-    name = name.removeprefix("my")
-    return [role for role, pattern in _NAMES.items() if re.match(pattern, name, re.IGNORECASE)]
+_VECTORS, _FLAG = ["flat", "column", "row"], [False, True]
+_FORMS, _PLACES = ["arrays", "np.matrix", "lists", "pandas"], ["first", "last", "dict", "tuple"]
+_EVERY = itertools.product(_VECTORS, _VECTORS, _FLAG, _FLAG, _FORMS, _FLAG, _PLACES, _FLAG)
+LAYOUTS = list(filter(_is_usual, map(Layout._make, _EVERY)))
+LAYOUTS.sort(key=lambda it: sum(map(operator.ne, it, Layout())))
+LAYOUTS.sort(key=lambda it: (it.one_row, it.signed, it not in (Layout(), DEEP_LEARNING)))
 
 
-def is_named_lambda(slot: Slot) -> bool:
-    return _hints(slot.name) == ["lambda_"]
+def _suits(layout: Layout, roles: Roles) -> bool:
+    """Code for all the rows that forgets to sum them is right for one. Only its names can tell."""
+    if "b" in roles.values() and (layout.bare or layout.intercept != "first"):
+        return False
+    names = (slot.name for slot, role in roles.items() if role == "X")
+    return not layout.one_row or any(map(_ONE_EXAMPLE.fullmatch, names))
 
 
-def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, list[str | None]]:
-    """Each slot's possible roles, the likeliest first. None leaves it as it is."""
-    options: dict[Slot, list[str | None]] = {}
-    parameters = inspect.signature(function).parameters.values()
-    for p in parameters:
-        slot = Slot(
-            p.name,
-            "keyword" if p.kind == p.KEYWORD_ONLY or p.default is not p.empty else "positional",
-        )
-        if p.kind == p.VAR_POSITIONAL:  # SciPy's style
-            named = sum(roles[0] != "lambda_" for roles in options.values())
-            options |= {Slot(role, "positional"): [role] for role in _REQUIRED[named:3]}
-        elif p.default is False and re.search("grad|deriv|jac", p.name, re.IGNORECASE):
-            options[slot] = ["switch"]  # as in return_grad
-        elif p.default is not p.empty:
-            hints = _hints(p.name)
-            could_be_lambda = "rate" in hints or (not hints and type(p.default) in (int, float))
-            if could_be_lambda:  # left at a default of 0, a penalty would never be tried
-                options[slot] = ["lambda_", None] if p.default == 0 else [None, "lambda_"]
-            else:
-                options[slot] = [*hints, None]
-        elif _PREDICTIONS.fullmatch(p.name):
-            options[slot] = ["h"]
-        elif p.kind != p.VAR_KEYWORD:
-            options[slot] = [*dict.fromkeys(_hints(p.name) + _REQUIRED)]
-    for slot, value in {} if strict else outside_values(function).items():
-        hints = _hints(slot.name)
-        if isinstance(value, np.ndarray) or value is None:
-            options[slot] = [None, *dict.fromkeys(hints + _REQUIRED[:3])]
-        elif "b" in hints and slot.kind == "attribute":
-            options[slot] = ["b"]
-        elif hints[:1] in (["lambda_"], ["b"]):
-            options[slot] = [*hints, None]
-        elif type(value) is int and value > 1:
-            options[slot] = (
-                ["m", "n", "features", None] if "m" in hints else [None, "m", "n", "features"]
-            )
-    return options
-
-
-def _orders(function: Callable[..., Any], strict: bool) -> list[tuple[int, dict[Slot, str]]]:
-    """Ways to give the slots their roles, each with the number of names that it goes against."""
-    options, orders = _options(function, strict), []
-    for roles in itertools.islice(itertools.product(*options.values()), 200_000):
-        is_whole = "X" in roles and "y" in roles and ("theta" in roles or "h" in roles)
-        if is_whole and all(roles.count(role) < 2 for role in _REQUIRED[:5]):
-            chosen = {slot: role for slot, role in zip(options, roles, strict=True) if role}
-            hinted = (
-                (_hints(slot.name), role) for slot, role in chosen.items() if slot.kind != "global"
-            )
-            orders.append(
-                (sum(bool(hints) and role not in hints for hints, role in hinted), chosen)
-            )
-    return sorted(orders, key=lambda order: order[0])[:MOST_ORDERS]
-
-
-def _picks(result: Any, n: int) -> Iterator[Picks]:
+def _picks(result: Parts, n: int) -> Iterator[Picks]:
     """Where the gradient and the cost could be, by their sizes."""
-    keys, parts = zip(*parts_of(result), strict=True)
+    keys, parts = zip(*result, strict=True)
     sizes = [np.size(part) if np.asarray(part).dtype.kind in "fiub" else 0 for part in parts]
     scalars = [i for i, size in enumerate(sizes) if size == 1]
     for i in (i for i, size in enumerate(sizes) if size == n and n in np.shape(parts[i])):
         yield from (Picks((i,), cost) for cost in scalars or [None])  # type: ignore[list-item]
     for i in (i for i, size in enumerate(sizes) if size == n - 1):
-        for bias in sorted(scalars, key=lambda j: (not _hints(keys[j][1:]), abs(j - i), j < i)):
+        for bias in sorted(scalars, key=lambda j: (not hints(keys[j][1:]), abs(j - i), j < i)):
             yield Picks((bias, i), next((j for j in scalars if j != bias), None))
     if len(scalars) == n:
         yield Picks()
@@ -149,22 +73,25 @@ def _candidates(
     layouts: list[Layout],
     cost_only: bool,
     strict: bool,
-) -> Iterator[Answer]:
-    """The readings that run and give results of the right sizes. Names are defied only at need."""
+) -> Iterator[tuple[Answer, bool]]:
+    """The readings that run and give results of the right sizes, each with whether it is likely.
+
+    Once some reading runs, one that defies more names is not, and is tried in one layout only.
+    """
     found = False
-    for _, orders in itertools.groupby(_orders(function, strict), key=lambda order: order[0]):
-        for (_, roles), layout in itertools.product(orders, layouts):
+    for _, equals in itertools.groupby(orders(function, strict), key=lambda order: order[0]):
+        is_likely = not found
+        pairs = itertools.product(layouts[: None if is_likely else 1], [r for _, r in equals])
+        for layout, roles in itertools.islice((p for p in pairs if _suits(*p)), MOST_TRIES):
             answer = Answer(function, roles, layout)
             with contextlib.suppress(Fault, ValueError):
                 result = answer.call(problem)
                 options = list(_picks(result, len(problem.theta)))
                 if cost_only:
                     options = [picks for picks in options if picks.cost is not None]
-                    options += [Picks(cost=0)] if np.size(next(parts_of(result))[1]) == 1 else []
+                    options += [Picks(cost=0)] if np.size(result[0][1]) == 1 else []
                 found |= bool(options)
-                yield from (replace(answer, picks=picks) for picks in options)
-        if found:
-            return
+                yield from ((replace(answer, picks=picks), is_likely) for picks in options)
 
 
 def read(
@@ -180,11 +107,13 @@ def read(
     """
     if not callable(function):
         raise TypeError(f"Expected a function of (theta, X, y); got {type(function).__name__}.")
+    if inspect.isfunction(type(function).__call__):  # an object, whose attributes may be weights
+        function = function.__call__  # type: ignore[operator]
     layouts = sorted(LAYOUTS[: 1 if strict else None], key=lambda it: not like or it != like.layout)
     for shape in TRIAL_SHAPES:
         problem = random_problem(np.random.default_rng(0), *shape, 0.0)
         right, scored = np.append(*judge.expected(problem)), dict[bytes, tuple[float, Answer]]()
-        for answer in _candidates(function, problem, layouts, cost_only, strict):
+        for answer, is_likely in _candidates(function, problem, layouts, cost_only, strict):
             with contextlib.suppress(Fault):
                 has_cost = answer.picks.cost is not None
                 cost = answer.cost(problem) if has_cost else np.nan
@@ -194,27 +123,39 @@ def read(
                 of_cost, of_gradient = agree[:, 0].any(), agree[:, 1:].mean(axis=1).max()
                 settled = of_cost or not has_cost or answer.layout == DEEP_LEARNING
                 if of_cost if cost_only else of_gradient == 1 and settled:
-                    return [answer]
-                scored.setdefault(
-                    got.round(9).tobytes(), (2 * round(of_gradient) + of_cost, answer)
-                )
+                    return [answer if strict or cost_only else _with_own_intercept(answer, judge)]
+                if is_likely:
+                    score = 2 * round(of_gradient) + of_cost
+                    scored.setdefault(got.round(9).tobytes(), (score, answer))
         if scored:
             best = max(score for score, _ in scored.values())
             return [answer for score, answer in scored.values() if score == best][:MOST_READINGS]
     return [_plainest(function, problem, strict)]
 
 
+def _with_own_intercept(answer: Answer, judge: Judge) -> Answer:
+    """Some code adds an intercept only if X lacks a column for it, and spares only that one."""
+    if answer.takes_lambda and not aims_of(judge, answer, 1):
+        for place in "first", "last":
+            other = replace(answer, layout=answer.layout._replace(bare=True, intercept=place))
+            if aims_of(judge, other, 1):
+                return other
+    return answer
+
+
 def _plainest(function: Callable[..., Any], problem: Problem, strict: bool) -> Answer:
     """No reading gives results of the right sizes. Find one that runs, to say what it does give."""
-    orders, reason = _orders(function, strict), ""
-    for (_, roles), layout in itertools.product(orders[:1], LAYOUTS[: 1 if strict else None]):
+    first, reason = orders(function, strict)[:1], ""
+    for (_, roles), layout in itertools.product(first, LAYOUTS[: 1 if strict else None]):
+        if layout.one_row:
+            break
         answer = Answer(function, roles, layout)
         try:
-            sizes = [np.size(part) for _, part in parts_of(answer.call(problem))]
+            sizes = [np.size(part) for _, part in answer.call(problem)]
             return replace(answer, picks=Picks((int(np.argmax(sizes)),)) if sizes[1:] else Picks())
         except Fault as fault:
             reason = reason or str(fault)
-    if reason == UNANSWERED or "returns None" in reason:
+    if reason in (UNANSWERED, NO_RETURN):
         raise Fault(reason)
     reason = reason or f"It takes {inspect.signature(function)}, and needs theta, X and y."
     tried = "" if strict else ", in any order or layout of its arguments"
@@ -236,27 +177,12 @@ def aims_of(judge: Judge, answer: Answer, part: int) -> list[Aim]:
 def describe(answer: Answer) -> list[str]:
     """Which reading was used, unless it is the course's own."""
     roles, layout, notes = answer.roles, answer.layout, []
-    words = {
-        "theta": "the weights",
-        "X": "the features",
-        "y": "the labels",
-        "b": "the intercept",
-        "lambda_": "λ",
-        "switch": "True",
-        "h": "the probabilities",
-    }
-    words |= {
-        "m": "the number of rows",
-        "n": "the number of parameters",
-        "features": "the number of features",
-    }
-    if list(roles.values()) != _REQUIRED[: len(roles)] or any(
+    if list(roles.values()) != USUAL[: len(roles)] or any(
         slot.kind in ("global", "attribute") for slot in roles
     ):
         where = {"global": "the global ", "attribute": "self."}
         said = (
-            f"{where.get(s.kind, '')}{s.name} as {words.get(role, 'a rate of 1')}"
-            for s, role in roles.items()
+            f"{where.get(s.kind, '')}{s.name} as {ROLES[role].meaning}" for s, role in roles.items()
         )
         notes.append(f"I read {listed(said, longest=None)}.")
     if len(answer.picks.gradient) == 2 and answer.picks.gradient != (0, 1):
@@ -271,9 +197,10 @@ def describe(answer: Answer) -> list[str]:
     flags = {
         "a column of X for each sample": layout.across,
         "no ones in X": layout.bare,
-        "np.matrix": layout.matrix,
+        layout.form: layout.form != "arrays",
         "the intercept last": layout.intercept == "last",
-        "a dict of w and b": layout.intercept == "keyed",
+        f"a {layout.intercept} of w and b": layout.intercept in ("dict", "tuple"),
+        "one example at a time": layout.one_row,
     }
     if ways := ways + [way for way, used in flags.items() if used]:
         notes.append(f"It is written for {listed(ways, longest=None)}. {_with_flat_arrays(answer)}")

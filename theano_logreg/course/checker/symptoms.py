@@ -13,7 +13,7 @@ from ...autodiff import backward
 from ...autodiff.circuit import Circuit
 from ...autodiff.report import Fault, Report
 from ...costs import Tensor, cross_entropy
-from .answers import AIMS, Aim, Answer, Problem, parts_of
+from .answers import AIMS, Aim, Answer, Problem
 from .mistakes import explain
 from .probes import Judge, Probe, random_problem
 
@@ -37,7 +37,7 @@ def plain_faults(answer: Answer, problem: Problem) -> list[str]:
 
 def side_effects(answer: Answer, problem: Problem, judge: Judge) -> list[str]:
     """Faults of a function whose every answer is right when it is given, on labels of 0 and 1."""
-    first, second = ([part for _, part in parts_of(answer.call(problem))] for _ in range(2))
+    first, second = ([part for _, part in answer.call(problem)] for _ in range(2))
     if any(np.ndim(a) and np.shares_memory(a, b) for a, b in zip(first, second, strict=False)):
         return ["It reuses one array for its result, so the next call changes an earlier answer."]
     soft = problem._replace(y=0.2 + 0.5 * problem.y)

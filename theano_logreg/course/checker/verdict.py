@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -21,7 +21,8 @@ from . import symptoms
 from .answers import Aim, Answer, Problem
 from .mistakes import explain
 from .probes import DOUBLE, Judge, Probe, make_probes, random_problem, small_problems
-from .readings import aims_of, describe, is_named_lambda, outside_values, read
+from .readings import aims_of, describe, read
+from .roles import hints, outside_values
 
 Function = Callable[..., Any]
 ORDINARY = 7  # the first probes, on which a cost is judged too
@@ -89,25 +90,23 @@ def check(
             _uses_lambda(answer) if with_lambda is None else with_lambda,
         )
         probes = [p for p in probes if judge.is_fair(p) and (large_scores or not p.may_overflow)]
-        probes = [p for p in probes if not strict or p.problem.theta.dtype == float]
+        if strict or any(s.kind == "attribute" and r == "theta" for s, r in answer.roles.items()):
+            probes = [p for p in probes if p.problem.theta.dtype == float]  # no caller makes theta
         reports.append(_check(answer, own, probes, judge, strict))
-        if reports[-1].ok or reports[-1].mistakes:
+        if reports[-1].ok or len(reports[-1].mistakes) == 1:
             return reports[-1]
-    return reports[0]
+    # A reading that the learner did not mean adds charges of its own.
+    return min(reports, key=lambda report: len(report.mistakes) or np.inf)
 
 
 def _uses_lambda(answer: Answer) -> bool:
     """The 2022 edition has a lambda_=None that it does not use, and an alpha may be a rate."""
-    slot = next((slot for slot, role in answer.roles.items() if role == "lambda_"), None)
-    if slot is None:
+    if not answer.takes_lambda:
         return False
-    if slot.kind == "keyword":
-        defaults = getattr(answer.function, "__defaults__", None) or ()
-        is_meant = is_named_lambda(slot) and not any(value is None for value in defaults)
-    else:
-        is_meant = not re.match("alpha|learn", slot.name)
-    if is_meant:
-        return True
+    parameters = inspect.signature(answer.function).parameters
+    for name, _ in answer.roles:
+        if hints(name) == ["lambda_"] and getattr(parameters.get(name), "default", 0) is not None:
+            return True
     some = random_problem(np.random.default_rng(0), 7, 4, 1.0)
     with contextlib.suppress(Fault):  # the probes will meet it again
         return bool((answer.gradient(some) != answer.gradient(some._replace(lambda_=0))).any())
@@ -184,7 +183,7 @@ def _check_gradient(
     unbound = [
         s
         for s, v in outside_values(answer.function).items()
-        if np.ndim(v) and s not in answer.roles
+        if isinstance(v, np.ndarray) and s.kind == "global" and s not in answer.roles
     ]
     try:
         report.mistakes += symptoms.plain_faults(answer, failed.problem) or _name(
