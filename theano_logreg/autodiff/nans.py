@@ -82,8 +82,7 @@ def why_nan(expression: Tensor, inputs: Mapping[Tensor, ArrayLike]) -> Diagnosis
     order = [
         v
         for v in graphs.nodes([expression])
-        if isinstance(v, Tensor)
-        and "AllocEmpty" not in map(graphs.op_name, [v, *graphs.operands(v)])
+        if hasattr(v, "dtype") and "AllocEmpty" not in map(graphs.op_name, [v, *graphs.operands(v)])
     ]
     value, *found = evaluate([expression, *order], inputs)
     values = dict(zip(order, found, strict=True))

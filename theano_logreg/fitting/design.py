@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -142,7 +143,9 @@ class Design:
 
 
 def _factors(X: Table) -> dict[int, Factor]:
-    dtypes = X.dtypes.tolist() if isinstance(X, pd.DataFrame) else []
+    if not isinstance(X, pd.DataFrame):
+        return {}
+    dtypes = X.dtypes.tolist()
     return {j: factor(X.iloc[:, j]) for j, dtype in enumerate(dtypes) if not is_numeric(dtype)}
 
 
@@ -158,7 +161,11 @@ def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, 
     numeric = X.shape[1] - len(levels)
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
-    columns = X.columns.tolist() if named else [f"x{j + 1}" for j in range(X.shape[1])]
+    columns = (
+        cast(pd.DataFrame, X).columns.tolist()
+        if named
+        else [f"x{j + 1}" for j in range(X.shape[1])]
+    )
     design = Design(columns, named, levels, degree, intercept)
     for j, values in levels.items():
         seen = {*factors[j].seen}

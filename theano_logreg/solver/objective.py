@@ -64,7 +64,8 @@ class Objective:
             if np.count_nonzero(theta[1:]):
                 found = self.loss(block.A @ theta, block.y)
             else:  # as at the start: all the rows of a class are alike
-                found = np.take(self.loss(theta[[0, 0]], LABELS), block.y.astype(int), axis=1)
+                by_label = self.loss(theta[[0, 0]], LABELS)
+                found = tuple(np.take(by_label, block.y.astype(int), axis=1))
             latest = self._latest = theta, block, found
         return latest[2]
 
@@ -123,7 +124,7 @@ class Objective:
 
         def pull(block: Block) -> Array:
             sizes = block.w * (no + (yes - no) * block.y)
-            return sum(sizes[part] @ np.abs(block.A[part]) for part in parts(block.A))
+            return np.sum([sizes[part] @ np.abs(block.A[part]) for part in parts(block.A)], axis=0)
 
         return self.curvature_rows.sum(pull) / self.rows.total
 

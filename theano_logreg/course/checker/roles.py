@@ -123,8 +123,8 @@ def _options(function: Callable[..., Any], strict: bool) -> dict[Slot, Options]:
     for p in inspect.signature(function).parameters.values():
         if p.kind == p.VAR_POSITIONAL:  # SciPy's style, or a decorator's
             missing = USUAL[sum(roles[0] != "lambda_" for roles in options.values()) : 3]
-            rest: list[Options] = [*([*missing] for _ in missing), [None, "lambda_"]]
-            for i, roles in enumerate(rest if missing else []):
+            rest: list[Options] = [[*missing] for _ in missing]
+            for i, roles in enumerate([*rest, [None, "lambda_"]] if missing else []):
                 options[Slot(f"*{p.name}[{i}]", "positional")] = roles
         elif p.kind != p.VAR_KEYWORD:
             by_name = p.kind == p.KEYWORD_ONLY or p.default is not p.empty
