@@ -18,12 +18,11 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from ..arguments import Array
+from ..costs import Loss, Penalty
 from .formula import Formula, Y, Z, formula, slope_of
 from .linker import function
 from .rewrites import Tensor, op_name, plain
 
-Loss = Callable[[Tensor, Tensor], Tensor]
-Penalty = Callable[[Tensor], Tensor]
 T = TypeVar("T")
 _comparing = threading.RLock()
 

@@ -9,7 +9,7 @@ Anything else raises NotImplementedError, and the graph stays on NumPy.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pytensor.graph import Apply, FunctionGraph, Variable
@@ -17,28 +17,12 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.subtensor import indices_from_subtensor
 
 from .rewrites import op_name
+from .views import Buffer, Shape, View, blas_layout, loop_axes, spread, strides_of, transposed
 
-Shape = tuple[int, ...]
 _SAME_NUMBERS = {"ScalarFromTensor", "TensorFromScalar", "SpecifyShape", "DeepCopyOp"}
 _REDUCTIONS = {"Sum": ("add", "0.0"), "Max": ("maximum", "-np.inf")}
 # Numba widens the other types as it works, which would round or wrap differently.
 _EXACT_TYPES = {"float64", "int64", "int32", "int8", "bool"}
-
-
-class Buffer(NamedTuple):
-    shape: Shape
-    dtype: str
-    initial: Variable | list[float] | None  # a node's value, or BLAS's arguments
-
-
-class View(NamedTuple):
-    """Where a tensor's entries are."""
-
-    buffer: int
-    shape: Shape
-    strides: Shape  # in entries; 0 along an axis that is spread
-    offset: str = "0"
-    ready: int = 0  # the first stage that may read it
 
 
 @dataclass
@@ -50,18 +34,6 @@ class Stage:
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
     at_hand: dict[str, str] = field(default_factory=dict)  # entries that have a local variable
-
-
-def loop_axes(shape: Shape) -> list[int]:
-    """The axes to loop over. The longest is innermost, and contiguous, so that it vectorises."""
-    return [axis for axis in sorted(range(len(shape)), key=shape.__getitem__) if shape[axis] > 1]
-
-
-def strides_of(shape: Shape) -> Shape:
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed(loop_axes(shape)):
-        strides[axis], stride = stride, stride * shape[axis]
-    return tuple(strides)
 
 
 class Loop:
@@ -118,7 +90,7 @@ class Loop:
         if name in _SAME_NUMBERS:
             return source
         if name == "Alloc" and not moving & {*node.inputs[1:]}:
-            return _spread(source, self.shapes[out])
+            return spread(source, self.shapes[out])
         if isinstance(op, CAReduce) and name in _REDUCTIONS and out.dtype == "float64":
             return self._pooled(self._reduce(node, source), source)
         if name == "Dot" and {v.dtype for v in node.inputs} == {"float64"}:
@@ -268,16 +240,16 @@ class Loop:
     def _product(self, a: View, b: View, out: View) -> View:
         """out = a @ b, by BLAS, which wants each column of `out` to be contiguous."""
         if out.strides[0] != 1 and out.strides[1]:
-            return _transposed(self._product(_transposed(b), _transposed(a), _transposed(out)))
+            return transposed(self._product(transposed(b), transposed(a), transposed(out)))
         (rows, inner), columns = a.shape, b.shape[1]
-        flip_a, lead_a = _blas_layout(a)
+        flip_a, lead_a = blas_layout(a)
         if columns == 1 and (inner == 1 or b.strides[0]):
             routine, order = "dgemv", "012{one}{a}3{b}4{zero}{out}5"
             sizes = (inner, rows) if flip_a == ord("T") else (rows, inner)
             settings = [flip_a, *sizes, lead_a, b.strides[0] or 1, 1]
         else:
             routine, order = "dgemm", "01234{one}{a}5{b}6{zero}{out}7"
-            flip_b, lead_b = _blas_layout(b)
+            flip_b, lead_b = blas_layout(b)
             settings = [flip_a, flip_b, rows, columns, inner, lead_a, lead_b, rows]
         self.buffers.append(Buffer((len(settings),), "int32", settings))
         self.buffers.append(Buffer((2,), "float64", [0.0, 1.0]))
@@ -323,20 +295,3 @@ class Loop:
 
 def _nested(lines: list[str], depth: int) -> list[str]:
     return ["    " * depth + line for line in lines]
-
-
-def _spread(view: View, shape: Shape) -> View:
-    return view._replace(shape=shape, strides=(0,) * (len(shape) - len(view.shape)) + view.strides)
-
-
-def _transposed(view: View) -> View:
-    return view._replace(shape=view.shape[::-1], strides=view.strides[::-1])
-
-
-def _blas_layout(view: View) -> tuple[int, int]:
-    """Whether BLAS should transpose a matrix, and how far apart its contiguous lines are."""
-    for flag, turned in ("N", view), ("T", _transposed(view)):
-        (length, count), (along, across) = turned.shape, turned.strides
-        if (along == 1 or length == 1) and (across >= length or count == 1):
-            return ord(flag), max(across, length)
-    raise NotImplementedError("a product of a matrix that is spread")

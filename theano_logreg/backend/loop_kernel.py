@@ -14,10 +14,11 @@ from pytensor.link.utils import compile_function_src
 from ..arguments import Array
 from .compiling import compiled
 from .lanes import LANE_BYTES, lane_count, meeting_place, pooled, share
-from .loop import Loop, strides_of
+from .loop import Loop
 from .pointers import aligned, call, pointer
 from .threads import spread_sum, workers
 from .vector_math import inline, maximum, scalar_function
+from .views import strides_of
 
 _BLAS = [get_cython_function_address("scipy.linalg.cython_blas", f) for f in ("dgemv", "dgemm")]
 _kernels: dict[str, Callable[..., int] | None] = {}

@@ -7,7 +7,7 @@ such as log(1 − Φ(z)), so that a loss can be written as it stands in a textbo
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
@@ -27,8 +27,7 @@ from pytensor.graph.rewriting.basic import MergeOptimizer, WalkingGraphRewriter
 from pytensor.tensor.elemwise import Elemwise
 
 from ..arguments import Array
-
-Tensor: TypeAlias = pt.TensorVariable
+from ..costs import Tensor
 
 
 def op_name(variable: Tensor) -> str:

@@ -8,7 +8,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 
 class _Parser(argparse.ArgumentParser):
@@ -82,7 +82,10 @@ def _run(options: argparse.Namespace) -> str:
 
     report, text, outputs = fit_file(options)
     _write(outputs)
-    return json.dumps(_finite(report), allow_nan=False) if options.json else text
+    if not options.json:
+        return text
+    # JSON has no NaN or infinity: they become null.
+    return json.dumps(json.loads(json.dumps(report), parse_constant=lambda _: None))
 
 
 def _check_options(options: argparse.Namespace) -> None:
@@ -119,12 +122,3 @@ def _write(outputs: dict[Path, bytes]) -> None:
             if path.exists():
                 draft.chmod(path.stat().st_mode)
             draft.replace(path)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity: they become null."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
