@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from problems import best, header, problem, row, show
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from statsmodels.api import Probit
 
@@ -66,6 +67,10 @@ def jobs(m, folder):
     def by_hand():
         return tl.by_hand.cost(theta, A, labels), tl.by_hand.gradient(theta, A, labels)
 
+    def hessian():
+        h = expit(A @ theta)
+        return (A.T * (h * (1 - h))) @ A / m
+
     def powers():
         return np.column_stack(
             [X[:, 0] ** (i - j) * X[:, 1] ** j for i in range(7) for j in range(i + 1)]
@@ -80,6 +85,10 @@ def jobs(m, folder):
         "`hessian` (the same)": (
             lambda: model.hessian(theta, A, labels),
             lambda: tl.by_hand.hessian(theta, A, labels),
+        ),
+        "`hessian` (tuned: `expit`, and X scaled once)": (
+            lambda: model.hessian(theta, A, labels),
+            hessian,
         ),
         "`map_feature` (NumPy powers)": (lambda: tl.map_feature(X[:, 0], X[:, 1]), powers),
         "`predict_proba` (scikit-learn)": (

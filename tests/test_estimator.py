@@ -114,12 +114,13 @@ def test_threads():
 
 
 @pytest.mark.parametrize("copies", [1, 200])
-def test_any_dtype_or_layout_and_nothing_changed(copies):
+def test_any_dtype_or_layout_and_nothing_changed(copies, tier):
     x, y = np.tile(X.assign(gpa=(X["gpa"] * 100).round()), (copies, 1)), np.tile(Y, copies)
     expected, frame = LogisticRegression().fit(x, y).coef_, pd.DataFrame(x)
     x.flags.writeable = y.flags.writeable = False
     forms = [np.asfortranarray(x), np.ascontiguousarray(x), np.hstack([x, x]).copy("C")[:, :3]]
     forms += [x.repeat(2, 1)[:, ::2], x[::-1].copy()[::-1], frame, frame.astype("Int64")]
+    forms += [np.asfortranarray(x[::-1])[::-1], x[:, ::-1].copy()[:, ::-1]]
     for form in forms + [x.astype(dtype) for dtype in ("float32", "uint16", ">f8", object)]:
         before = form.copy()
         assert_allclose(LogisticRegression().fit(form, y).coef_, expected, 1e-6)

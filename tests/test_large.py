@@ -135,6 +135,27 @@ def test_one_bad_cell_is_found(bad):
         LogisticRegression().fit(X, y)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64", "int32", "uint8", "bool", "int16", ">f8"])
+@pytest.mark.parametrize("layout", ["C", "F", "columns", "backwards"])
+def test_other_types_are_read_where_they_are(dtype, layout, tier):
+    X, y = data(200_000, 30)
+    X = (X > 0 if dtype == "bool" else np.abs(X) * np.linspace(2, 40, 30)).astype(dtype)
+    if dtype == "int64":
+        X[:, :2] *= [-1, 1000]  # beyond a byte
+    if layout == "backwards":
+        X, y = X[::-1, ::-1], y[::-1]
+    given = X.copy(layout) if layout in "CF" else X
+    if layout == "columns" and dtype != ">f8":
+        given = pd.DataFrame(dict(enumerate(X.T.copy())), copy=False)
+    LogisticRegression(1).fit(given, y)
+    tracemalloc.start()
+    fit = LogisticRegression(1).fit(given, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.5 * 8 * X.size or dtype in ("int16", ">f8")
+    assert_optimal(fit, X.astype(float), y)
+
+
 @pytest.mark.parametrize("layout", ["C", "F", "columns"])
 def test_x_is_not_copied(layout, tier):
     X, y = data(400_000, 20)

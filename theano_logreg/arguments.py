@@ -17,6 +17,7 @@ Array: TypeAlias = NDArray[Any]
 Table: TypeAlias = "pd.DataFrame | Array"
 T = TypeVar("T")
 
+READABLE = ("float64", "float32", "int64", "int32", "uint8", "bool")  # by a fit, with no copy
 MOST_SPARSE_CELLS = 250_000_000  # a sparse matrix is written out, and this many take 2 GB
 LONGEST_QUOTE = 40  # characters of a user's name or cell in a message
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytensor.link.utils import compile_function_src
 
-WAIT = 1.5  # seconds: about what Numba takes to load and to compile one kernel
+WAIT = 2.0  # seconds: about what Numba takes to load and to compile one kernel
 _spent: dict[Hashable, float] = collections.defaultdict(float)
 
 

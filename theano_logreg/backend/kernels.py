@@ -2,7 +2,7 @@
 
 A sweep takes a block of rows that fits the cache through scores, loss and gradient, so it reads
 X once. X arrives as addresses, so that a C array, a Fortran array and the scattered columns of
-a DataFrame all share one compiled kernel and none is copied.
+a DataFrame, of any usual type, all share one compiled kernel and none is copied.
 
 Each row's slope comes from `grad`. Lifting the slopes through X, as Xᵀ · slopes, is written by
 hand for speed: once here, and once for NumPy in `solver/objective.py`.
@@ -17,11 +17,11 @@ import numpy as np
 from pytensor import dprint
 from pytensor.link.utils import fgraph_to_python
 
-from ..arguments import Array
+from ..arguments import READABLE, Array
 from .compiling import compiled
 from .formula import Formula, Y, Z
 from .linker import copied
-from .pointers import aligned, at, prefetch
+from .pointers import aligned, at, pointer, prefetch
 from .vector_math import inline, scalar_function, switch
 
 LONGEST_BLOCK = 1024  # rows that the kernel takes through the cache at a time
@@ -58,14 +58,40 @@ def four_rows(first: int, stride: int, i: int, count: int) -> Any:
 
 
 @inline
-def four_columns(columns: Array, j: int, row: int) -> Any:
+def four_columns(columns: Array, j: int) -> Any:
     last = len(columns) - 1
     return (
-        at(columns[j] + 8 * row),
-        at(columns[min(j + 1, last)] + 8 * row),
-        at(columns[min(j + 2, last)] + 8 * row),
-        at(columns[min(j + 3, last)] + 8 * row),
+        at(columns[j]),
+        at(columns[min(j + 1, last)]),
+        at(columns[min(j + 2, last)]),
+        at(columns[min(j + 3, last)]),
     )
+
+
+@inline
+def convert(first: int, step: int, dtype: Any, count: int, out: int) -> None:
+    for i in range(count):
+        at(out)[i] = pointer(first, dtype)[i * step]
+
+
+@inline
+def find_block(sources: Array, row: int, count: int, room: int, columns: Array) -> None:
+    """Point at each column's rows. Unless they are adjacent floats, convert them into `room`."""
+    for j in range(len(columns)):
+        stride, kind = sources[j, 1], sources[j, 2]
+        first, columns[j] = sources[j, 0] + row * stride, room + 8 * j * count
+        if kind == 0 and stride == 8:
+            columns[j] = first
+        elif kind == 0:
+            convert(first, stride // 8, np.float64, count, columns[j])
+        elif kind == 1:
+            convert(first, stride // 4, np.float32, count, columns[j])
+        elif kind == 2:
+            convert(first, stride // 8, np.int64, count, columns[j])
+        elif kind == 3:
+            convert(first, stride // 4, np.int32, count, columns[j])
+        else:
+            convert(first, stride, np.uint8, count, columns[j])
 
 
 @inline
@@ -107,10 +133,10 @@ def gradient_by_row(
 
 @loop
 def scores_by_column(
-    columns: Array, j: int, row: int, count: int, centre: Array, theta: Array, z: Array
+    columns: Array, j: int, count: int, centre: Array, theta: Array, z: Array
 ) -> None:
     """Add the share of four columns, from the j-th."""
-    a, b, c, d = four_columns(columns, j, row)
+    a, b, c, d = four_columns(columns, j)
     p, q, r, s = theta[j], theta[j + 1], theta[j + 2], theta[j + 3]
     e, f, g, h = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
     for i in range(count):
@@ -119,9 +145,9 @@ def scores_by_column(
 
 @loop
 def gradient_by_column(
-    columns: Array, j: int, row: int, count: int, centre: Array, slope: Array, out: Array
+    columns: Array, j: int, count: int, centre: Array, slope: Array, out: Array
 ) -> None:
-    a, b, c, d = four_columns(columns, j, row)
+    a, b, c, d = four_columns(columns, j)
     e, f, g, h = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
     p = q = r = s = 0.0
     for i in range(count):
@@ -173,8 +199,8 @@ def _kernel(formula: Formula) -> Callable[..., Any] | None:
 
     @loop
     def sweep(
-        columns: Array,
-        stride: int,  # bytes from row to row where rows are contiguous; 0 where columns are
+        sources: Array,  # each column's address, its stride, and its type's place in READABLE
+        stride: int,  # bytes from row to row where rows are adjacent floats; otherwise 0
         centre: Array,
         bias: float,
         theta: Array,
@@ -182,6 +208,8 @@ def _kernel(formula: Formula) -> Callable[..., Any] | None:
         w: Array,  # empty for no weights
         start: int,
         stop: int,
+        columns: Array,  # room for an address for each column
+        room: int,  # the address of room for a block
         z: Array,  # room for a block's scores, and three more
         ones: Array,  # as many as a block has rows
         gradient: Array,
@@ -189,13 +217,14 @@ def _kernel(formula: Formula) -> Callable[..., Any] | None:
     ) -> tuple[float, float]:
         n, total, slopes = len(columns), 0.0, 0.0
         for row in range(start, stop, len(ones)):
-            count, first = min(len(ones), stop - row), columns[0] + row * stride if n else 0
+            count, first = min(len(ones), stop - row), sources[0, 0] + row * stride if n else 0
             if stride:
                 scores_by_row(first, stride, count, n, centre, theta, z)
             else:
+                find_block(sources, row, count, room, columns)
                 z[:count] = 0.0
                 for j in range(0, n, 4):
-                    scores_by_column(columns, j, row, count, centre, theta, z)
+                    scores_by_column(columns, j, count, centre, theta, z)
             for i in range(count if len(extra) else 0):
                 z[i] += extra[np.uintp(row - start + i)]
             value, slope = losses(z, bias, y[row:], w[row:] if len(w) else ones, count)
@@ -207,30 +236,30 @@ def _kernel(formula: Formula) -> Callable[..., Any] | None:
                 gradient_by_row(first, stride, count, n, centre, z, gradient)
             else:
                 for j in range(0, n, 4):
-                    gradient_by_column(columns, j, row, count, centre, z, gradient)
+                    gradient_by_column(columns, j, count, centre, z, gradient)
         return total, slopes
 
     labels = numba.types.Array(numba.uint8, 1, "C", readonly=True)
-    data = (_ADDRESSES, _INT, _READ, numba.float64, _READ, labels, _READ)
+    data = (_INT[:, ::1], _INT, _READ, numba.float64, _READ, labels, _READ)
     return compiled(
         sweep,
-        (*data, _INT, _INT, _WRITE, _READ, _WRITE, _WRITE),
+        (*data, _INT, _INT, _ADDRESSES, _INT, _WRITE, _READ, _WRITE, _WRITE),
         dprint(graph, file="str", print_type=True),
     )
 
 
 def compiled_sweep(
-    formula: Formula, X: Array | list[Array], centre: Array, y: Array, w: Array | None
+    formula: Formula, X: list[Array], centre: Array, y: Array, w: Array | None
 ) -> Callable[[Array, range, Array], Array] | None:
     """A function of θ, some rows and `extra`: their total loss and its gradient, in one array."""
     if (kernel := _kernel(formula)) is None:
         return None
     n = len(centre)
-    if isinstance(X, list):
-        columns, stride = np.array([column.ctypes.data for column in X], np.intp), 0
-    else:
-        columns = X.ctypes.data + X.strides[1] * np.arange(n)
-        stride = 0 if X.strides[0] == 8 else X.strides[0]
+    each = [(x.ctypes.data, x.strides[0], READABLE.index(x.dtype)) for x in X]
+    sources = np.array(each, np.intp).reshape(n, 3)
+    addresses, strides, kinds = sources.T
+    is_adjacent = n > 1 and not kinds.any() and (np.diff(addresses) == 8).all()
+    stride = max(strides[0], 0) if is_adjacent and not np.ptp(strides) else 0
     block = np.clip(
         BLOCK_CELLS["by row" if stride else "by column"] // (n + 1) // 32 * 32, 16, LONGEST_BLOCK
     )
@@ -238,8 +267,10 @@ def compiled_sweep(
 
     def sweep(theta: Array, rows: range, extra: Array) -> Array:
         weights, gradient = np.append(theta[1:], np.zeros(3)), aligned(n + 3)
-        data = (columns, stride, centres, theta[0], weights, y, ones[:0] if w is None else w)
-        sums = kernel(*data, rows.start, rows.stop, aligned(block + 3), ones, gradient, extra)
+        data = (sources, stride, centres, theta[0], weights, y, ones[:0] if w is None else w)
+        columns, room = np.empty(n, np.intp), np.empty(n * block)
+        work = columns, room.ctypes.data, aligned(block + 3), ones, gradient, extra
+        sums = kernel(*data, rows.start, rows.stop, *work)
         return np.concatenate([sums, gradient[:n]])
 
     return sweep

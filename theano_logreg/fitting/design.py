@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .. import arguments
-from ..arguments import Array, Table
+from ..arguments import READABLE, Array, Table
 from ..features import expand, monomial_name, monomials, require_few
 from ..solver.terms import Lookup, Terms, merged
 from .columns import Factor, codes, factor, is_numeric, levels_of, numbers
@@ -65,7 +65,7 @@ class Design:
         return terms + [monomial_name(term, names) for term in self._powers]
 
     def apply(self, X: Table) -> Terms:
-        """The terms of some rows. Columns that are float64 already are not copied."""
+        """The terms of some rows. Columns of the usual types are not copied."""
         if isinstance(X, pd.DataFrame):
             X = self._in_order(X)
         if X.shape[1] != len(self.columns):
@@ -88,6 +88,12 @@ class Design:
                 found = codes(factors.get(j) or factor(column), self.columns[j], self.levels[j])
                 table = np.eye(len(self.levels[j]))[:, self.has_reference(j) :]
                 lookups.append(Lookup(found, table, place + np.arange(table.shape[1])))
+            elif (
+                column.dtype.name in READABLE
+                and isinstance(column.dtype, np.dtype)
+                and self.degree == 1
+            ):
+                numeric[j] = column.to_numpy()
             else:
                 numeric[j] = numbers(column, self.columns[j])
             place += table.shape[1] if j in self.levels else 1

@@ -113,7 +113,7 @@ class Objective:
 
         rows = self.rows
         return compiled_sweep(
-            self.loss, rows.X.numbers, rows.centre[rows.X.places[1:] - 1], rows.y, rows.w
+            self.loss, rows.X.columns, rows.centre[rows.X.places[1:] - 1], rows.y, rows.w
         )
 
     @functools.cached_property

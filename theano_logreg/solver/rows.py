@@ -41,8 +41,8 @@ def scores_of(X: Terms, centre: Array, theta: Array) -> Array:
     """The rows' scores for each row of `theta`: a vector for one, or else a column for each."""
     weights = theta[0] if len(theta) == 1 else theta.T
     z = np.empty((X.count, *weights.shape[1:]))
-    is_matrix = isinstance(X.numbers, np.ndarray) and not X.lookups
-    if is_matrix and (np.abs(centre) @ np.abs(weights[1:])).max() < SAFE_OFFSET:
+    is_matrix = isinstance(X.numbers, np.ndarray) and X.numbers.dtype == float
+    if is_matrix and not X.lookups and (np.abs(centre) @ np.abs(weights[1:])).max() < SAFE_OFFSET:
         bias = weights[0] - centre @ weights[1:]
         return np.add(np.matmul(X.numbers, weights[1:], out=z), bias, out=z)
 

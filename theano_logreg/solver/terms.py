@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arguments import Array
+from ..arguments import READABLE, Array
 
 MOST_COMBINATIONS = 1024  # of the levels of columns that share one code
 LOSS_CELLS = 15  # a row's loss takes as much time, and as much of the cache, as so many cells
+WIDE = 36  # cells; wider rows get runs up to 4 times as long, as each column costs a call
+LONG = 10_000  # rows
 SHORT_ROW = 8  # numbers; a block of shorter rows is quicker by column
 
 
@@ -81,10 +83,7 @@ class Terms:
 
     def __post_init__(self) -> None:
         X = self.numbers
-        if isinstance(X, list):
-            self.numbers = [np.require(column, np.float64, ["C", "A"]) for column in X]
-        elif not (X.dtype == np.float64 and X.flags.aligned and min(X.strides) == 8):
-            self.numbers = X.astype(np.float64, order="C")
+        self.numbers = list(map(_readable, X)) if isinstance(X, list) else _readable(X)
         coded = [place for lookup in self.lookups for place in lookup.places]
         self.width = 1 + len(coded) + (len(X) if isinstance(X, list) else X.shape[1])
         self.places = np.array(sorted({*range(self.width)} - {*coded}))
@@ -95,12 +94,12 @@ class Terms:
 
     def piece(self, index: Array | range, centre: Array) -> Piece:
         X, at, own = self.numbers, _as_index(index), centre[self.places[1:] - 1]
-        by_row = not isinstance(X, list) and X.strides[1] == 8 and X.shape[1] > SHORT_ROW
+        by_row = not isinstance(X, list) and X.strides[1] == X.itemsize and X.shape[1] > SHORT_ROW
         A = np.empty((len(index), len(self.places)), order="C" if by_row else "F")
         A[:, 0] = 1.0
         if isinstance(X, list):
             for column, middle, out in zip(X, own, A.T[1:], strict=True):
-                np.subtract(column[at], middle, out=out)
+                np.subtract(column[at], middle, out=out, dtype=float)
         elif X.flags.f_contiguous and not isinstance(index, range):  # X[at] would go row by row
             np.subtract(X.T.take(index, axis=1).T, own, out=A[:, 1:])
         else:
@@ -113,8 +112,15 @@ class Terms:
 
     def stretches(self, cells: int) -> list[range]:
         """The rows in runs of about so much work."""
-        size = cells // (len(self.places) + LOSS_CELLS) + 1
+        size = cells // min(len(self.places) + LOSS_CELLS, max(WIDE, len(self.places) // 4)) + 1
         return [range(i, min(i + size, self.count)) for i in range(0, self.count, size)]
+
+
+def _readable(X: Array) -> Array:
+    """Most whole numbers are small counts or codes. A byte each is far quicker to read again."""
+    if X.dtype == np.int64 and len(X) > LONG and 0 <= np.bitwise_or.reduce(X, axis=None) < 256:
+        return X.astype(np.uint8)
+    return X if X.dtype in READABLE and X.flags.aligned else X.astype(np.float64)
 
 
 def _as_index(index: Array | range) -> Array | slice:
