@@ -59,14 +59,17 @@ def workers() -> Iterator[int]:
                 limit.restore_original_limits()
 
 
-def spread_sum(function: Callable[[Item], T], items: Sequence[Item]) -> T:
-    """The sum of `function` over items. It may be of lists, which joins them in order."""
+def spread_sum(function: Callable[[Item], T], items: Sequence[Item], is_brief: bool = False) -> T:
+    """The sum of `function` over items. It may be of lists, which joins them in order.
+
+    Work that `is_brief` stays in this thread.
+    """
 
     def add(share: Sequence[Item]) -> T:
         return functools.reduce(operator.iadd, map(function, share))
 
-    if len(items) == 1:
-        return function(items[0])
+    if is_brief or len(items) == 1:
+        return add(items)
     size = min(-(-len(items) // SHARES), LONGEST_SHARE)
     shares = [items[i : i + size] for i in range(0, len(items), size)]
     return functools.reduce(operator.iadd, _spread(add, shares))

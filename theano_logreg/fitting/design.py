@@ -149,10 +149,9 @@ class Design:
 
 
 def _factors(X: Table) -> dict[int, Factor]:
-    if not isinstance(X, pd.DataFrame):
+    if not isinstance(X, pd.DataFrame) or all(map(is_numeric, X.dtypes.tolist())):
         return {}
-    dtypes = X.dtypes.tolist()
-    return {j: factor(X.iloc[:, j]) for j, dtype in enumerate(dtypes) if not is_numeric(dtype)}
+    return {j: factor(c) for j, (_, c) in enumerate(X.items()) if not is_numeric(c.dtype)}
 
 
 def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, Terms]:

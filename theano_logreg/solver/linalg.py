@@ -27,10 +27,7 @@ def gram(A: Array, weights: Array | None = None) -> Array:
         B = A[rows] if weights is None else A[rows] * np.sqrt(weights[rows])[:, None]
         return B.T @ B  # NumPy sees the symmetry, and does half the work
 
-    each = parts(A)
-    if A.size * A.shape[1] > WORTH_SHARING:
-        return spread_sum(of, each)
-    return sum(map(of, each[1:]), of(each[0]))
+    return spread_sum(of, parts(A), is_brief=A.size * A.shape[1] < WORTH_SHARING)
 
 
 def inverse_root(H: Array) -> Array | None:

@@ -13,7 +13,7 @@ from ..backend.compiling import pays
 from ..backend.formula import Formula
 from ..backend.threads import spread_sum
 from ..costs import assemble
-from .linalg import gram, inverse_root, parts, qr_root, submatrix
+from .linalg import gram, inverse_root, qr_root, submatrix
 from .rows import Block, Rows
 from .terms import Piece
 from .traits import traits_of
@@ -118,15 +118,10 @@ class Objective:
 
     @functools.cached_property
     def first_pull(self) -> Array:
-        """For each entry of the gradient at θ = 0, the size of the terms that it sums."""
-
-        no, yes = np.abs(self.loss.at_zero[1])
-
-        def pull(block: Block) -> Array:
-            sizes = block.w * (no + (yes - no) * block.y)
-            return np.sum([sizes[part] @ np.abs(block.A[part]) for part in parts(block.A)], axis=0)
-
-        return self.curvature_rows.sum(pull) / self.rows.total
+        """For each entry of the gradient at θ = 0, about the least size of the terms it sums."""
+        rows = self.curvature_rows
+        sizes = np.abs(self.loss.at_zero[1]).max() * np.sqrt(rows.gram.diagonal()) / len(rows)
+        return np.tile(sizes, self.classes)
 
     @functools.cached_property
     def least_error(self) -> float:
@@ -159,11 +154,7 @@ class Objective:
 
     def _data_hessian(self, theta: Array) -> Array:
         rows = self.curvature_rows
-        if not rows.is_small:
-            return rows.sum(lambda b: gram(b.A, b.w * self.by_row(theta, b)[2]))
-        h = rows.whole.w * self.by_row(theta, rows.whole)[2]
-        # At the start all rows bend alike, and the test of rank may have made their Gram matrix.
-        return gram(rows.whole.A, h) if (h != h[0]).any() else h[0] * rows.gram
+        return rows.sum(lambda b: rows.weighted_gram(b, b.w * self.by_row(theta, b)[2]))
 
     def root(self, theta: Array) -> tuple[Array, bool]:
         """T with T·Tᵀ the inverse Hessian, and whether the cost curves up in every direction.

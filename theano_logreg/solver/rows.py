@@ -17,6 +17,7 @@ T = TypeVar("T")
 # Small data are copied once as one block, and every Hessian is exact.
 SMALL_ROWS, SMALL_CELLS = 60_000, 3_000_000  # beyond these, a sample's Hessian gains more
 DUMMY_CELLS = 5  # a dummy counts as so many cells, since its code is far quicker to read
+FEW_PIECES = 6  # on so few, threads lose more in passing the GIL about than they gain
 SAFE_OFFSET = 1e3  # in a score; its rounding is too small to be worth a pass to centre X
 CONSTANT = 1e-14  # a deviation below this share of the mean is only rounding
 
@@ -34,7 +35,8 @@ def _over_pieces(X: Terms, centre: Array, function: Callable[[Piece, slice], T])
     def of(at: range) -> T:
         return function(X.piece(at, centre), slice(at.start, at.stop))
 
-    return spread_sum(of, X.stretches(2 * BLOCK_CELLS))
+    each = X.stretches(2 * BLOCK_CELLS)
+    return spread_sum(of, each, is_brief=len(each) <= FEW_PIECES)
 
 
 def scores_of(X: Terms, centre: Array, theta: Array) -> Array:
@@ -101,6 +103,11 @@ class Rows:
     def gram(self) -> Array:
         """AᵀA, with no weights."""
         return self.sum(lambda block: gram(block.A))
+
+    def weighted_gram(self, block: Block, weights: Array) -> Array:
+        """At the start of a fit all rows bend alike, and the test of rank has made `gram`."""
+        is_even = self.is_small and (weights == weights[0]).all()
+        return weights[0] * self.gram if is_even else gram(block.A, weights)
 
     def triangle(self, weighted: Callable[[Block], Array]) -> Array:
         """R of the QR factorisation of `weighted` blocks, stacked."""

@@ -12,8 +12,9 @@ from scipy.linalg import block_diag
 
 from ..arguments import Array
 from ..backend.linker import optimised, to_python
+from ..backend.threads import spread_sum
 from ..costs import softmax_cross_entropy
-from .linalg import gram, submatrix
+from .linalg import WORTH_SHARING, submatrix
 from .objective import Objective
 from .rows import Block, Rows
 
@@ -97,8 +98,13 @@ class SoftmaxObjective(Objective):
                 B = [block.A @ basis for basis in bases]
                 return np.block([[(B[a].T * h[a, b]) @ B[b] for b in each] for a in each])
             H = np.zeros((self.classes, self.rows.n) * 2)
-            for a, b in itertools.combinations(each, 2):
-                pair = gram(block.A, np.abs(h[a, b]))
+            pairs = list(itertools.combinations(each, 2))
+            grams = spread_sum(
+                lambda ab: [self.rows.weighted_gram(block, np.abs(h[ab]))],
+                pairs,
+                is_brief=len(pairs) * block.A.size * self.rows.n < WORTH_SHARING,
+            )
+            for (a, b), pair in zip(pairs, grams, strict=True):
                 H[a, :, b] = H[b, :, a] = -pair
                 # Moving all scores alike changes nothing, so each row of blocks sums to 0.
                 H[a, :, a] += pair
@@ -124,10 +130,6 @@ class SoftmaxObjective(Objective):
         values, vectors = np.linalg.eigh(H)
         T = T[self.kept] @ vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST))
         return np.asfortranarray(T), True
-
-    @functools.cached_property
-    def first_pull(self) -> Array:
-        return np.tile(self.rows.sum(lambda b: b.w @ np.abs(b.A)), self.classes) / self.rows.total
 
     def movement(self, theta: Array, step: Array) -> float:
         def most(block: Block) -> list[float]:

@@ -68,7 +68,8 @@ def judge(
     # A small decrement is not enough: the cost barely notices a rare or outlying row.
     movement, done = objective.movement(theta, step), False
     if not fresh:
-        if objective.lambda_ and objective.sample is None:  # without λ, proofs need a new Hessian
+        # Without λ, the proof of overlap needs a new Hessian anyway.
+        if objective.lambda_ and objective.sample is None and movement < EXACT_STEP:
             drift = objective.movement(theta, theta - past.anchor)
             done = drift < MOST_DRIFT and movement * drift < LEFT_BY_DRIFT
         if not done and movement * left < LEFT_BY_BFGS:
