@@ -71,6 +71,15 @@ def real():
         compare(name, X, y)
 
 
+def middle():
+    """Sizes that the real tables leave out."""
+    header("resampled tables, λ = 1", "ours", "fastest peer", "its time", "ratio")
+    tables, sizes = real_tables(), {"fair": [2000, 50_000], "bank": [50_000], "spambase": [50_000]}
+    for name in sorted(sizes.keys() & tables.keys()):
+        for rows in sizes[name]:
+            compare(name, *resampled(*tables[name], rows))
+
+
 def large():
     header("large tables, λ = 1", "ours", "fastest peer", "its time", "ratio")
     X, y = problem(1_000_000, 20)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .. import arguments
-from ..arguments import READABLE, Array, Table
+from ..arguments import Array, Table
 from ..features import expand, monomial_name, monomials, require_few
 from ..solver.terms import Lookup, Terms, merged
 from .columns import Factor, codes, factor, is_numeric, levels_of, numbers
@@ -89,9 +89,7 @@ class Design:
                 table = np.eye(len(self.levels[j]))[:, self.has_reference(j) :]
                 lookups.append(Lookup(found, table, place + np.arange(table.shape[1])))
             elif (
-                column.dtype.name in READABLE
-                and isinstance(column.dtype, np.dtype)
-                and self.degree == 1
+                isinstance(column.dtype, np.dtype) and is_numeric(column.dtype) and self.degree == 1
             ):
                 numeric[j] = column.to_numpy()
             else:

@@ -171,7 +171,7 @@ def fit(prepared: Prepared, target: str) -> Fit:
         # All that needs X is done now, so that the caller is free to change it afterwards.
         if not cost.lambda_ and len(overlap.kept):
             result.std_err[overlap.kept] = _std_err(result, overlap)[overlap.kept]
-        z = scores_of(rows.X, rows.centre, result.by_class(solution.theta))
+        z = rows.scores(result.by_class(solution.theta))
         result.figures = Scored(to_log_odds(cost.loss, z), rows.y, rows.w)
     if solution.free.size:
         result.std_err[result.infinite] = np.nan

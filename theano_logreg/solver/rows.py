@@ -21,6 +21,10 @@ FEW_PIECES = 6  # on so few, threads lose more in passing the GIL about than the
 SAFE_OFFSET = 1e3  # in a score; its rounding is too small to be worth a pass to centre X
 CONSTANT = 1e-14  # a deviation below this share of the mean is only rounding
 
+# glibc keeps freed memory up to twice the largest block that it has seen freed (see mallopt).
+# Without this one, a small fit spends half its time taking the same pages back from the system.
+np.empty(SMALL_CELLS)
+
 
 class Block(NamedTuple):
     """Rows of positive weight."""
@@ -123,6 +127,12 @@ class Rows:
         sample = Rows(self.X, self.y[index], w * stands_for, self.centre, is_sample=True)
         sample.whole = Block(A, y, w * stands_for, np.arange(len(index)))
         return sample
+
+    def scores(self, theta: Array) -> Array:
+        """What `scores_of` gives, from the copy if there is one."""
+        if self.is_small and self.w is None:
+            return self.whole.A @ (theta[0] if len(theta) == 1 else theta.T)
+        return scores_of(self.X, self.centre, theta)
 
     def margins(self, theta: Array) -> Array:
         """Each row's score, negated where y = 0; or NaN if its weight is 0."""
