@@ -22,7 +22,8 @@ def race(name, ours, *arguments):
     while time.perf_counter() - started < WARM_UP:
         costs = ours().costs[:-1]
     assert np.allclose(costs, theirs())
-    versus(name, best(ours), "JAX", best(theirs))
+    times = np.min([(best(ours), best(theirs)) for _ in range(2)], axis=0)
+    versus(name, times[0], "JAX", times[1])
 
 
 def trainer(cost, parameters, inputs, steps, momentum=0):

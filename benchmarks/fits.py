@@ -60,6 +60,7 @@ def compare(name, X, y, fits=peers.FITS):
     optimum = tl.by_hand.cost(theta - step, A, y, 1)
     assert tl.by_hand.cost(theta, A, y, 1) < optimum + 1e-9
     times = ranking(fits, X, y, lambda theta: tl.by_hand.cost(theta, A, y, 1) < optimum + CLOSE)
+    ours = min(ours, best(lambda: estimator.fit(X, y)))  # two turns, as each peer has had
     versus(f"{name}, {len(X):,} × {len(theta) - 1}", ours, *next(iter(times.items())))
     return times
 

@@ -6,9 +6,9 @@ python benchmarks/run.py [table ...]
 import sys
 import warnings
 
+from cells import notebook
 from descents import descend
 from fits import first, large, memory, middle, real, separated, softmax
-from cells import notebook
 from rest import rest
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ shape share a `for`. Sizes and constants are read at run time, so one kernel ser
 Anything else raises NotImplementedError, and the graph stays on NumPy.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +16,18 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.subtensor import indices_from_subtensor
 
 from .rewrites import op_name
-from .views import Buffer, Shape, View, blas_layout, loop_axes, spread, strides_of, transposed
+from .views import (
+    Buffer,
+    Shape,
+    View,
+    blas_layout,
+    extent,
+    loop_axes,
+    spread,
+    strides_of,
+    transposed,
+    whole_lines,
+)
 
 _SAME_NUMBERS = {"ScalarFromTensor", "TensorFromScalar", "SpecifyShape", "DeepCopyOp"}
 _REDUCTIONS = {"Sum": ("add", "0.0"), "Max": ("maximum", "-np.inf")}
@@ -67,11 +77,11 @@ class Loop:
         self._finish_step(self._view(cost), drafts)
         self.source = self._source()
         lengths = [
-            0 if i in self._unwritten else math.prod(buffer.shape)
+            0 if i in self._unwritten else whole_lines(extent(buffer.shape))
             for i, buffer in enumerate(self.buffers)
         ]
         # Where each buffer starts, in bytes, and where the last ends. Each has its own cache lines.
-        self.offsets = np.cumsum([0, *(-(-length // 8) * 64 for length in lengths)], dtype=np.intp)
+        self.offsets = np.cumsum([0, *lengths], dtype=np.intp) * 8
 
     def _translate(self, node: Apply, moving: set[Variable]) -> View:
         out, op, name = node.outputs[0], node.op, op_name(node.outputs[0])
@@ -206,7 +216,7 @@ class Loop:
     def _pooled(self, total: View, source: View) -> View:
         if self.rows in total.shape or self.rows not in source.shape:
             return total
-        length = math.prod(total.shape)
+        length = extent(total.shape)
         self.longest_sum = max(self.longest_sum, length)
         line = f"if not pooled(team, p{total.buffer}, {self._number(length)}): return step"
         return self._alone([line], total)
@@ -250,7 +260,16 @@ class Loop:
         else:
             routine, order = "dgemm", "01234{one}{a}5{b}6{zero}{out}7"
             flip_b, lead_b = blas_layout(b)
-            settings = [flip_a, flip_b, rows, columns, inner, lead_a, lead_b, rows]
+            settings = [
+                flip_a,
+                flip_b,
+                rows,
+                columns,
+                inner,
+                lead_a,
+                lead_b,
+                max(out.strides[1], rows),
+            ]
         self.buffers.append(Buffer((len(settings),), "int32", settings))
         self.buffers.append(Buffer((2,), "float64", [0.0, 1.0]))
         whole, real = f"a{len(self.buffers) - 2}", f"a{len(self.buffers) - 1}"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from pytensor.graph import Variable
 
 Shape = tuple[int, ...]
+LINE = 8  # entries in a cache line
 
 
 class Buffer(NamedTuple):
@@ -29,10 +30,22 @@ def loop_axes(shape: Shape) -> list[int]:
 
 
 def strides_of(shape: Shape) -> Shape:
+    """Each line of entries starts on a cache line, so that no vector of them straddles two."""
     strides, stride = [0] * len(shape), 1
     for axis in reversed(loop_axes(shape)):
-        strides[axis], stride = stride, stride * shape[axis]
+        strides[axis], stride = stride, whole_lines(stride * shape[axis])
     return tuple(strides)
+
+
+def whole_lines(entries: int) -> int:
+    return -(-entries // LINE) * LINE
+
+
+def extent(shape: Shape) -> int:
+    """How many entries lie from the first to the last."""
+    return 1 + sum(
+        (size - 1) * stride for size, stride in zip(shape, strides_of(shape), strict=True)
+    )
 
 
 def spread(view: View, shape: Shape) -> View:

@@ -165,7 +165,7 @@ def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, 
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
     columns = (
-        cast(pd.DataFrame, X).columns.tolist()
+        cast(pd.DataFrame, X).columns.to_numpy(object).tolist()
         if named
         else [f"x{j + 1}" for j in range(X.shape[1])]
     )
