@@ -14,6 +14,7 @@ SETTLED = 1e-15  # a decrement, as a share of the cost, with next to nothing lef
 SAME_COST = 1e-14  # costs within this share of each other differ only by rounding
 CLOSE, LAST_STEPS = 1e-4, 2  # after such a decrement, so many more steps usually finish
 SHORTEST_FOR_BFGS = 0.05  # a step cut shorter than this shows that the Hessian is out of date
+MOST_FLATTENING = 4  # beyond this, it was only a few outlying rows that lost their curvature
 LOOSEST = 1e5  # how far a score may move for a rise of ½ in the cost, at a true minimum
 
 LONGEST_GAIN = 100  # a step may promise at most this many times the whole cost
@@ -105,7 +106,7 @@ def minimise(
             and length > SHORTEST_FOR_BFGS
             and change @ step > 0
         ):
-            root = _bfgs(root, length * step, -length * whitened, change)
+            root = _bfgs(root, length * step, -length * whitened, change, not objective.sample)
         else:
             age = 0
     return result("out of steps")
@@ -139,8 +140,14 @@ def _line_search(
     return None
 
 
-def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array) -> Array:
-    """The BFGS update, made on the root so that it cannot lose positive definiteness."""
-    curvature, whitened_change = step @ change, change @ root
-    row = whitened_step / np.sqrt(curvature * (whitened_step @ whitened_step))
-    return dger(1.0, step, row - whitened_change / curvature, a=root, overwrite_a=True)
+def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array, was_exact: bool) -> Array:
+    """The BFGS update, made on the root so that it cannot lose positive definiteness.
+
+    As rows grow certain the cost flattens in every direction, not only along the step. So a
+    Hessian that `was_exact` is first scaled by the square root of the flattening that it met.
+    """
+    curvature, expected = step @ change, whitened_step @ whitened_step
+    scale = min(max(expected / curvature, 1), MOST_FLATTENING) ** 0.25 if was_exact else 1
+    root *= scale
+    row = whitened_step / np.sqrt(curvature * expected) - change @ root / curvature
+    return dger(1.0, step, row, a=root, overwrite_a=True)
