@@ -97,7 +97,10 @@ def large():
 
 def separated():
     header("separated terms", "λ = 0", "λ = 1", "times as long")
-    for name, (X, y) in real_tables().items():
+    tables = real_tables()
+    for name in sorted({"Caravan", "adult-train"} & tables.keys()):
+        tables[f"{name} resampled to 100,000"] = resampled(*tables[name], 100_000)
+    for name, (X, y) in tables.items():
         if tl.LogisticRegression().fit(X, y).separated_:
             free, held = (
                 best(functools.partial(tl.LogisticRegression(L).fit, X, y)) for L in (0, 1)
