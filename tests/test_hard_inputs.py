@@ -257,3 +257,45 @@ def test_tangled_tables_keep_their_first_independent_columns_and_reach_the_least
         held = LogisticRegression(1e-4).fit(Z, y)
         own = [f.predict_log_proba(A)[np.arange(len(y)), y] for f, A in [(fit, X), (held, Z)]]
         assert own[0].mean() > own[1].mean() - 1e-9, seed
+
+
+def knotted_table(seed):
+    """Columns on scales 1e10 apart, summed, and then nudged in about three rows."""
+    rng = np.random.default_rng(seed)
+    m, n = int(10 ** rng.uniform(0.9, 3.3)), rng.integers(1, [5, 12, 40][seed % 3])
+    columns = []
+    for j in range(n):
+        kind = rng.integers(9)
+        plain = [
+            rng.normal(size=m),
+            rng.random(m) < 10 ** rng.uniform(-2.3, -0.3),
+            rng.integers(0, 4, m),
+            rng.standard_cauchy(m),
+            rng.normal(size=m) * 10 ** rng.uniform(-5, 5) + 2000 * rng.integers(2),
+            rng.exponential(size=m) * (rng.random(m) < 0.05),
+            rng.poisson(0.2, m),
+        ]
+        if kind < len(plain) or j < 2:
+            columns.append(1.0 * (plain[kind] if kind < len(plain) else rng.normal(size=m)))
+            continue
+        first = columns[rng.integers(j)] * rng.choice([1, 0.1, 3])
+        second = columns[rng.integers(j)] * rng.integers(-1, 2)
+        nudge = (kind == 8) * (rng.random(m) < 3 / m) * 10.0 ** -rng.choice([0, 0, 0, 3, 6])
+        columns.append(first + second + nudge)
+    X = np.column_stack(columns)
+    Z = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
+    p = expit(Z @ rng.normal(size=n) * rng.choice([0.2, 1, 3]) + rng.normal() * 2)
+    return X, rng.binomial(1, p) + (seed % 7 == 0) * rng.binomial(1, p), Z
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", [248, 308, 977, 2093, 2168])
+def test_a_limit_that_rounding_has_spoilt_is_never_returned(seed):
+    """Going out along a separating direction can magnify its rounding until it ruins the fit."""
+    X, y, Z = knotted_table(seed)
+    try:
+        cost = LogisticRegression().fit(X, y).cost_
+    except tl.ConvergenceError:
+        assert seed != 248  # its dependences are exact, so it has a plain answer
+    else:
+        assert cost < LogisticRegression(1e-4).fit(Z, y).cost_ + 1e-4

@@ -6,7 +6,6 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -164,11 +163,7 @@ def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, 
     numeric = X.shape[1] - len(levels)
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
-    columns = (
-        cast(pd.DataFrame, X).columns.to_numpy(object).tolist()
-        if named
-        else [f"x{j + 1}" for j in range(X.shape[1])]
-    )
+    columns = list(getattr(X, "columns", (f"x{j + 1}" for j in range(X.shape[1]))))
     design = Design(columns, named, levels, degree, intercept)
     for j, values in levels.items():
         seen = {*factors[j].seen}

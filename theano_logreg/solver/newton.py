@@ -100,12 +100,9 @@ def minimise(
         if may_separate and value * objective.rows.total < objective.least_error:
             return result("runaway")
         change, gradient, age = new_gradient - gradient, new_gradient, age + 1
-        is_close = decrement < CLOSE * scale and objective.lambda_
-        if (
-            age <= patience + LAST_STEPS * bool(is_close)
-            and length > SHORTEST_FOR_BFGS
-            and change @ step > 0
-        ):
+        is_close = decrement < CLOSE * scale and objective.lambda_ > 0
+        most_age = patience + LAST_STEPS if is_close else patience
+        if age <= most_age and length > SHORTEST_FOR_BFGS and change @ step > 0:
             root = _bfgs(root, length * step, -length * whitened, change, not objective.sample)
         else:
             age = 0
@@ -144,7 +141,8 @@ def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array, was_exa
     """The BFGS update, made on the root so that it cannot lose positive definiteness.
 
     As rows grow certain the cost flattens in every direction, not only along the step. So a
-    Hessian that `was_exact` is first scaled by the square root of the flattening that it met.
+    Hessian that `was_exact` is first scaled by the square root of the flattening that it met,
+    and so its root by the fourth root.
     """
     curvature, expected = step @ change, whitened_step @ whitened_step
     scale = min(max(expected / curvature, 1), MOST_FLATTENING) ** 0.25 if was_exact else 1

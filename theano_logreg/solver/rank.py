@@ -8,6 +8,7 @@ from .linalg import EPS, MOST_INFLATION, inverse_root, submatrix
 from .rows import Block, Rows
 
 RANK_CUTOFF = 1e-12  # a column with less than this share of its own is redundant
+MOST_ROUNDING = 0.25  # as a share of what is a column's own; with more, QR must decide
 RIDGE = 1e-11  # a share well above the rounding of a Gram matrix, and below any plain column's own
 
 
@@ -47,7 +48,7 @@ def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] |
     is_own = R.diagonal() ** 2 > H.diagonal() / MOST_INFLATION
     kept, others = among[is_own], among[~is_own]
     T = None if failed else inverse_root(submatrix(G, kept))
-    if T is None or (rounding[kept] @ np.abs(T)).max() > 0.25:
+    if T is None or (rounding[kept] @ np.abs(T)).max() > MOST_ROUNDING:
         return None
     null = np.eye(rows.n)[:, others]
     if len(others):

@@ -32,7 +32,10 @@ def _proved(objective: Objective, result: Result, may_separate: bool) -> bool:
 def optimum(
     objective: Objective, sample: Rows, may_separate: bool, guess: Array | None = None
 ) -> tuple[Result, bool]:
-    """The solver's result, and whether it is proved to be a finite optimum."""
+    """The solver's result, and whether it is proved to be a finite optimum.
+
+    `guess` is an earlier fit's θ, which becomes the start if it is better than the usual one.
+    """
     rows, theta = objective.rows, np.zeros(objective.size)
     if not len(objective.kept):
         return Result(

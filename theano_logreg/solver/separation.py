@@ -18,7 +18,7 @@ from .rank import along, independent, without_outliers
 from .rows import Block, Rows
 from .terms import Piece
 
-SURE = 8  # a margin
+SURE = 8  # a margin; a fit has taken separated rows past it by the time that its cost is flat
 LEAVING = 0.1  # a gain in margin from a last step, in which the rows that overlap hardly move
 
 

@@ -145,12 +145,13 @@ def _solve_separated(
             rest, _, result, _ = fit(left, whole.loss)
         limit = (result := _finished(rest, result)).theta
     # Go out along each direction until its rows are certain. No later layer's rows notice.
-    theta = limit
+    theta, certain = limit, traits_of(whole.loss).certain
     for separated, direction, _ in reversed(layers):
         own = rows.only(separated)
-        lacking = traits_of(whole.loss).certain - own.margins(theta)
+        lacking = certain - own.margins(theta)
         theta = theta + direction * max(0, (lacking / own.margins(direction))[separated].max())
-    if overlap.any() and not rest(theta)[0] < result.value + SPOILT:
+    is_short = (rows.only(~overlap).margins(theta) < certain / 2).any()
+    if is_short or (overlap.any() and not rest(theta)[0] < result.value + SPOILT):
         raise ConvergenceError(
             "The classes are separated, but only by terms so nearly redundant that their limit is "
             "lost in rounding. Drop one of each pair of all but equal columns, or use λ > 0."
