@@ -98,7 +98,7 @@ def test_both_modes_end_at_the_gradient(model):
 def test_the_derivation_ends_at_the_courses_formula(loss):
     latex = tl.derive(loss).latex
     assert (
-        r"X^\top \left(\sigma{\left(X\theta \right)} - y\right) + \frac{\lambda}{m} \left(0, "
+        r"X^\top \left(\sigma{\left(X\theta \right)} - y\right) + \frac{\lambda}{m} \cdot \left(0"
         in latex
     )
 

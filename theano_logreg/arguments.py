@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = NDArray[Any]
 Table: TypeAlias = "pd.DataFrame | Array"
+Function: TypeAlias = Callable[..., Any]
 T = TypeVar("T")
 
 READABLE = ("float64", "float32", "int64", "int32", "uint8", "bool")  # by a fit, with no copy

@@ -6,13 +6,13 @@ import inspect
 import itertools
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import listed
+from ..arguments import Function, listed
 from ..costs import Tensor
 from .circuit import Circuit, Values
 from .equations import Trial
@@ -31,7 +31,7 @@ MOST_POINTS, ENTRIES = 12, 400_000  # a graph too large for so many entries gets
 
 
 def check_backward(
-    backward: Callable[..., Any],
+    backward: Function,
     cost: Tensor,
     inputs: Mapping[Tensor, ArrayLike],
     wrt: Sequence[Tensor],
@@ -56,22 +56,15 @@ def check_backward(
     received = [v for v in circuit.wrt if v in (*positional, *keywords.values())]
     given = circuit.given | {v: np.asarray(x) for v, x in inputs.items() if v not in circuit.given}
 
-    def answer(point: Values) -> Any:
-        values = {v: np.array(x)[()] for v, x in (given | point).items()}
-        with warnings.catch_warnings(action="ignore"):
-            return backward(
-                *(values[v] for v in positional), **{k: values[v] for k, v in keywords.items()}
-            )
-
-    return judge(circuit, answer, received)
-
-
-def judge(circuit: Circuit, answer: Callable[[Values], Any], movable: list[Tensor]) -> Report:
-    """`answer` gives the learner's gradients once some of the `movable` inputs are changed."""
     trials, wrong = list[Trial](), set()
-    for point, at in _points(circuit, movable):
+    for point, at in _points(circuit, received):
+        values = {v: np.array(x)[()] for v, x in (given | point).items()}
         try:
-            theirs = _gradients(answer(point), circuit)
+            with warnings.catch_warnings(action="ignore"):
+                answer = backward(
+                    *(values[v] for v in positional), **{k: values[v] for k, v in keywords.items()}
+                )
+            theirs = _gradients(answer, circuit)
         except (Exception, SystemExit) as error:
             return _failed_call(circuit, error)
         if slips := [s for v, got in theirs.items() if (s := misshapen(circuit, v, got, at))]:
@@ -115,7 +108,7 @@ def _swaps(circuit: Circuit, trial: Trial, wrong: list[Tensor]) -> Iterator[Slip
 
 
 def _binding(
-    backward: Callable[..., Any], circuit: Circuit, inputs: Mapping[Tensor, ArrayLike]
+    backward: Function, circuit: Circuit, inputs: Mapping[Tensor, ArrayLike]
 ) -> tuple[list[Tensor], dict[str, Tensor]]:
     if not callable(backward):
         raise TypeError(f"backward must be a function; got {type(backward).__name__}.")

@@ -1,5 +1,7 @@
 """The derivation of a loss's derivatives as maths, read off its own graph."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +19,24 @@ from .circuit import cut_loose
 
 MOST_PATHS = 6  # that are written out
 _SIGNS = {"sigma": "σ", "Phi": "Φ", "phi": "φ", "ell": "ℓ", "u_": "u", "-": "−"}
+_SIGNS |= {"theta_0": "θ₀", "theta_1": "θ₁", "theta_2": "θ₂", "X\\theta": "Xθ"}
+_COMMANDS = {
+    "∂": r"\partial ",
+    "∇": r"\nabla ",
+    "ℓ": r"\ell ",
+    "λ": r"\lambda",
+    "θ": r"\theta ",
+    "ᵀ": r"^\top ",
+    "²": "^2 ",
+    "₁": "_1",
+    "₂": "_2",
+    "·": r"\cdot",
+    "…": r"\dots ",
+    "(": r"\left(",
+    ")": r"\right)",
+    "diag": r"\operatorname{{diag}}",
+    "\n        &": r"\\ &\quad",
+}
 
 
 class Line(NamedTuple):
@@ -73,24 +93,33 @@ def written(expression: Expr) -> Line:
     return Line(_Latex().doprint(expression), text)
 
 
+def line(template: str, *parts: Line | Expr) -> Line:
+    """The same maths in LaTeX and as text. In the template, & marks where LaTeX lines up."""
+    each = [part if isinstance(part, Line) else written(part) for part in parts]
+    latex = re.sub(r"([∂λ1][^\s/]*)/([∂m][^\s/]*)", r"\\frac{{\1}}{{\2}}", template)
+    for sign, command in _COMMANDS.items():
+        latex = latex.replace(sign, command)
+    return Line(
+        latex.format(*(part.latex for part in each)),
+        template.replace("&", "").format(*(part.text for part in each)),
+    )
+
+
+def joined(separator: str, parts: Sequence[Line | Expr]) -> Line:
+    return line(separator.join(["{}"] * len(parts)), *parts)
+
+
 def derivation_of(loss: Tensor) -> Derivation:
     """For a graph of the scalars `Z` and `Y`."""
     factors, product = _chain(loss)
     raw = to_sympy(slope_of(loss), SYMBOLS)
     slope, curvature = tidy(raw), tidy(to_sympy(slope_of(slope_of(loss)), SYMBOLS))
-    first = [
-        Line(rf"\frac{{\partial \ell}}{{\partial z}} &= {product.latex}", f"∂ℓ/∂z = {product.text}")
-    ]
-    first += [
-        Line(f"&= {e.latex}", f"      = {e.text}")
-        for e in map(written, dict.fromkeys([raw, slope]))
-    ]
-    latex, text = written(curvature)
-    second = [Line(rf"\frac{{\partial^2 \ell}}{{\partial z^2}} &= {latex}", f"∂²ℓ/∂z² = {text}")]
+    first = [line("∂ℓ/∂z &= {}", product)]
+    first += [line("      &= {}", form) for form in dict.fromkeys([raw, slope])]
     sections = {
         "One row's loss, step by step, with each step's local derivatives": factors,
         "The chain rule: multiply along each path from the loss to z, and add the paths": first,
-        "The same again for the second derivative": second,
+        "The same again for the second derivative": [line("∂²ℓ/∂z² &= {}", curvature)],
     }
     return Derivation(slope, curvature, sections)
 
@@ -100,26 +129,17 @@ def _chain(loss: Tensor) -> tuple[list[Line], Line]:
     steps = [node.outputs[0] for node in toposort([loss]) if Z in set(ancestors(node.outputs))]
     symbols = SYMBOLS | {v: sympy.Symbol(f"u_{i}") for i, v in enumerate(steps, 1)}
     symbols[loss] = sympy.Symbol("ell")
-    lines, paths = [], {Z: [Line("", "")]}
+    lines, paths = [], {Z: [list[Line]()]}
     for v in steps:
         local, loose = cut_loose(v, paths, fold=False)
         inner = {new: symbols[v.owner.inputs[i]] for i, new in loose.items()} | {Y: SYMBOLS[Y]}
-        name, value, paths[v] = written(symbols[v]), written(to_sympy(local, inner)), []
-        latex, text = f"{name.latex} &= {value.latex}", f"{name.text} = {value.text}"
+        parts, paths[v] = [line("{} &= {}", symbols[v], to_sympy(local, inner))], []
         for i, new in loose.items() if v.dtype == "float64" else []:
-            partial, below = written(to_sympy(slope_of(local, new), inner)), written(inner[new])
-            factor = Line(
-                rf"\frac{{\partial {name.latex}}}{{\partial {below.latex}}}",
-                f"∂{name.text}/∂{below.text}",
-            )
-            latex += f" & {factor.latex} &= {partial.latex}"
-            text += f",  {factor.text} = {partial.text}"
-            onward = paths[v.owner.inputs[i]][: MOST_PATHS + 1]
-            paths[v] += [
-                Line(factor.latex + p.latex, f"{factor.text} {p.text}".strip()) for p in onward
-            ]
-        lines.append(Line(latex, text))
-    shown = paths[loss][:MOST_PATHS] + ([Line(r"\cdots", "…")] if paths[loss][MOST_PATHS:] else [])
-    return lines, Line(
-        r" \\ &\quad + ".join(p.latex for p in shown), " + ".join(p.text for p in shown)
+            factor = line("∂{}/∂{}", symbols[v], inner[new])
+            parts.append(line("{} &= {}", factor, to_sympy(slope_of(local, new), inner)))
+            paths[v] += [[factor, *path] for path in paths[v.owner.inputs[i]][: MOST_PATHS + 1]]
+        lines.append(joined(", & ", parts))
+    shown = [joined(" ", path) for path in paths[loss][:MOST_PATHS]]
+    return lines, joined(
+        "\n        &+ ", [*shown, line("…")] if paths[loss][MOST_PATHS:] else shown
     )

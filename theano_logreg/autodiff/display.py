@@ -29,6 +29,11 @@ def glimpse(values: ArrayLike) -> str:
     return text.replace("-", "−")
 
 
+def paragraph(*lines: str, bold: bool = False) -> str:
+    text = "<br>".join(map(escape, lines))
+    return f"<p><b>{text}</b></p>" if bold else f"<p>{text}</p>"
+
+
 def bullets(items: list[str], tag: str = "ul") -> str:
     inner = "".join(f"<li>{escape(item)}</li>" for item in items)
     return f"<{tag}>{inner}</{tag}>" if items else ""

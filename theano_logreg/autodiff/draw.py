@@ -15,6 +15,7 @@ from ..arguments import Array, brief
 from ..costs import Tensor
 from . import graphs
 from .canvas import Arrow, Box, Picture, Text, width_of
+from .graphs import Names
 
 MOST_BOXES = 2000
 LONGEST_EDGE = 30  # levels; Graphviz routes an edge through each one, so a longer goes straight
@@ -47,7 +48,7 @@ class Layout(NamedTuple):
         return [*plain, *self.boxes.values(), *bright]
 
 
-def label(v: Tensor, names: dict[Tensor, str]) -> str:
+def label(v: Tensor, names: Names) -> str:
     is_input = v.owner is None and graphs.literal(v) is None
     return names[v] if is_input else f"{names[v]} = {graphs.infix(v, names)}"
 
@@ -122,7 +123,7 @@ def _curve(controls: Array) -> Array:
 
 
 def picture_of(
-    names: dict[Tensor, str],
+    names: Names,
     results: Sequence[Tensor],
     shapes: Mapping[Tensor, Sequence[object]],
     lit: Sequence[Link] = (),

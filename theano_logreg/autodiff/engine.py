@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments import listed
+from ..arguments import Function, listed
 from ..by_hand import finite_differences
 from .report import UNANSWERED, Report, explain_exception
 
-Function = Callable[..., Any]
 POINTS = [(1.3, 0.7), (-0.8, 2.1), (2.6, -1.4)]  # off 0 and 1, which hide slips
 OUTER = 1.9  # the incoming adjoint
 TRIES = 8  # of a diamond: an engine that keeps its operands in a set visits them in any order
@@ -128,8 +127,7 @@ def check_engine(value: type) -> Report:
         present = [op for op in OPERATIONS if engine.has(op)]
         if not present:
             return Report(False, [UNANSWERED])
-        for mistake in _mistakes(engine, present):
-            report.mistakes.append(mistake)
+        report.mistakes.extend(_mistakes(engine, present))
         report.notes = [f"I tried {listed((op.text for op in present), 40)}."]
         report.notes += [] if report.mistakes else list(_differences(engine, present))
     except Exception as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from html import escape
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +40,7 @@ class Diagnosis:
 
     def _repr_html_(self) -> str:
         changes = display.table(["rewrite", "before", "after"], [list(r) for r in self.rewrites])
-        text = (f"<p>{escape(sentence)}</p>" for sentence in self.explanation)
+        text = map(display.paragraph, self.explanation)
         return display.html(*text, changes if self.rewrites else "")
 
 

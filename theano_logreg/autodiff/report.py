@@ -2,7 +2,6 @@
 
 import traceback
 from dataclasses import dataclass, field
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from ..arguments import Array
 from .canvas import Picture
-from .display import bullets, html
+from .display import bullets, html, paragraph
 
 UNANSWERED = "Not answered yet."
 NO_RETURN = "Your function returns None: it needs a `return`."
@@ -51,10 +50,13 @@ class Report:
 
     def _repr_html_(self) -> str:
         if self.mistakes == [UNANSWERED]:
-            return html(f"<p>{UNANSWERED}</p>")
-        notes = f"<p>{'<br>'.join(map(escape, self.notes))}</p>" if self.notes else ""
-        picture = self.picture.img() if self.picture else ""
-        return html(f"<p><b>{self._headline()}</b></p>", bullets(self.mistakes), notes, picture)
+            return html(paragraph(UNANSWERED))
+        return html(
+            paragraph(self._headline(), bold=True),
+            bullets(self.mistakes),
+            paragraph(*self.notes),
+            self.picture.img() if self.picture else "",
+        )
 
 
 def learners_line(error: BaseException) -> str:

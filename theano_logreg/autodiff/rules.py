@@ -5,6 +5,7 @@ from pytensor.tensor.elemwise import Elemwise
 from ..costs import Tensor
 from . import graphs
 from .circuit import Edge
+from .graphs import Names
 
 # The slope by each operand, where a and b are the operands and f is the result.
 SLOPES = {
@@ -46,12 +47,12 @@ _MOVES = {
 }
 
 
-def _operands(v: Tensor, names: dict[Tensor, str]) -> list[str]:
+def _operands(v: Tensor, names: Names) -> list[str]:
     cores = map(graphs.core, v.owner.inputs)
     return [names.get(u) or graphs.infix(u, names) for u in cores]
 
 
-def slope(edge: Edge, names: dict[Tensor, str]) -> str | None:
+def slope(edge: Edge, names: Names) -> str | None:
     """None unless the node works entry by entry."""
     name, texts = graphs.op_name(edge.node), _operands(edge.node, names)
     if not isinstance(edge.node.owner.op, Elemwise):
@@ -90,7 +91,7 @@ def spread_over(edge: Edge) -> str:
     return ["rows", "columns"][axes[0]] if axes else ""
 
 
-def _product(edge: Edge, names: dict[Tensor, str], arriving: str) -> str:
+def _product(edge: Edge, names: Names, arriving: str) -> str:
     (a, b), vectors = (
         _operands(edge.node, names),
         [graphs.is_vector(u) for u in edge.node.owner.inputs],
@@ -104,7 +105,7 @@ def _product(edge: Edge, names: dict[Tensor, str], arriving: str) -> str:
     return f"outer({arriving}, {b})" if vectors == [False, True] else f"{arriving} @ {b}ᵀ"
 
 
-def rule(edge: Edge, names: dict[Tensor, str], forward: bool = False) -> str:
+def rule(edge: Edge, names: Names, forward: bool = False) -> str:
     """The edge's share of its source's adjoint, or of its node's tangent."""
     v, name = edge.node, graphs.op_name(edge.node)
     arriving = f"d({names[edge.source]})" if forward else f"adj({names[v]})"

@@ -19,6 +19,7 @@ from . import display, draw, graphs, rules
 from .canvas import FONT_SIZE, INK, Picture, Text, page
 from .circuit import Circuit, Values
 from .display import glimpse
+from .graphs import Names
 from .marking import check_adjoints
 from .report import Report
 
@@ -199,7 +200,7 @@ def trace(
     return Trace(circuit, mode, steps)
 
 
-def _links(v: Tensor, names: dict[Tensor, str]) -> list[draw.Link]:
+def _links(v: Tensor, names: Names) -> list[draw.Link]:
     return [(u, v) for u in graphs.operands(v) if u in names]
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from pytensor import dprint
 from pytensor.link.utils import fgraph_to_python
 
-from ..arguments import READABLE, Array
+from ..arguments import READABLE, Array, Function
 from .compiling import compiled
 from .formula import Formula, Y, Z
 from .linker import copied
@@ -161,7 +161,7 @@ def gradient_by_column(
     out[j + 3] += s
 
 
-def _losses(row: Callable[..., Any]) -> Callable[..., Any]:
+def _losses(row: Function) -> Function:
     @loop
     def losses(z: Array, bias: float, y: Array, w: Array, count: int) -> tuple[float, float]:
         """Overwrite scores with weighted slopes. Return the sums of the losses and slopes."""
@@ -184,7 +184,7 @@ _INT = numba.intp
 
 
 @functools.cache
-def _kernel(formula: Formula) -> Callable[..., Any] | None:
+def _kernel(formula: Formula) -> Function | None:
     """None for a loss that Numba cannot take."""
     graph = copied([Z, Y], formula.outputs[:2])
     try:

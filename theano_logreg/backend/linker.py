@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -18,7 +18,7 @@ from pytensor.link.utils import fgraph_to_python, unique_name_generator
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
-from ..arguments import Array
+from ..arguments import Array, Function
 from .rewrites import (
     OPEN_INNER_GRAPHS,
     MergeAll,
@@ -29,8 +29,6 @@ from .rewrites import (
     squeezed,
     walker,
 )
-
-Function = Callable[..., Any]
 
 # Fusion would hide the operations in one node. One of the rewrites for C prints a long warning
 # about BLAS. Exclude it by its tag: excluding a name that is not registered yet would stop

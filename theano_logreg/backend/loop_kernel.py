@@ -11,7 +11,7 @@ from numba.extending import get_cython_function_address
 from pytensor.graph import Variable
 from pytensor.link.utils import compile_function_src
 
-from ..arguments import Array
+from ..arguments import Array, Function
 from .compiling import compiled
 from .lanes import LANE_BYTES, lane_count, meeting_place, pooled, share
 from .loop import Loop
@@ -78,7 +78,7 @@ def _lane(loop: Loop, values: dict[Variable, Any]) -> Callable[..., list[tuple[l
     return run
 
 
-def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Callable[..., Any] | None:
+def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Function | None:
     """A function like `Stepper.on_numpy`, or None if Numba cannot take the loop.
 
     It stops short of any step in which a slice has an unusual length.
@@ -87,7 +87,7 @@ def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Callable[..., Any
         return None
 
     @functools.cache
-    def lanes(count: int) -> list[Callable[..., Any]]:
+    def lanes(count: int) -> list[Function]:
         return [_lane(*share(loop, values, k, count)) for k in range(count)]
 
     def in_lanes(count: int, *job: Any) -> tuple[list[Any], int]:

@@ -6,7 +6,6 @@ multiply-adds are allowed: reordering the sums would undo the range reductions.
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -14,6 +13,7 @@ import numpy as np
 from numba.extending import intrinsic
 from pytensor.graph import Apply
 
+from ..arguments import Function
 from .linker import ufunc
 from .rewrites import op_name
 
@@ -149,7 +149,7 @@ def clip(x: float, low: float, high: float) -> float:
 
 
 # By the name of the PyTensor operation that each stands in for.
-_STAND_INS: dict[str, Callable[..., Any]] = {
+_STAND_INS: dict[str, Function] = {
     "Exp": exp,
     "Log": log,
     "Log1p": log1p,
@@ -166,7 +166,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
 }
 
 
-def scalar_function(node: Apply) -> Callable[..., Any]:
+def scalar_function(node: Apply) -> Function:
     """What Numba should call for one entry of an elementwise node, or NotImplementedError."""
     name, op = op_name(node.outputs[0]), node.op.scalar_op
     if type(op).__module__.startswith(("pytensor.", __package__)) and len(node.outputs) == 1:

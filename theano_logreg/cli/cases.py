@@ -23,12 +23,6 @@ class Roles(NamedTuple):
         return list(dict.fromkeys([self.target, *self.weights, *self.trials]))
 
 
-class Outcomes(NamedTuple):
-    rows: Array  # positions in the table: one of successes and trials stands for two cases
-    y: pd.Series
-    w: Array | None
-
-
 def tidy(column: pd.Series) -> pd.Series:
     """Once blanks are gone, 2.0 can be the level 2 again."""
     column = column.infer_objects()
@@ -75,12 +69,15 @@ def _counts(table: pd.DataFrame, name: str, whole: bool) -> Array:
     return column.to_numpy(float)
 
 
-def outcomes(table: pd.DataFrame, roles: Roles) -> Outcomes:
-    """For a table with no blanks in these columns."""
+def outcomes(table: pd.DataFrame, roles: Roles) -> tuple[Array, pd.Series, Array | None]:
+    """Each case's row, label and weight. A row of successes and trials stands for two cases.
+
+    The table must have no blanks in these columns.
+    """
     rows = np.arange(len(table))
     w = _counts(table, roles.weights[0], whole=False) if roles.weights else None
     if not roles.trials:
-        return Outcomes(rows, tidy(table[roles.target]), w)
+        return rows, tidy(table[roles.target]), w
     trials = np.sum([_counts(table, name, whole=True) for name in roles.trials], axis=0)
     successes = _counts(table, roles.target, whole=True)
     if (over := successes > trials).any():
@@ -94,7 +91,7 @@ def outcomes(table: pd.DataFrame, roles: Roles) -> Outcomes:
         np.repeat(["failure", "success"], len(rows)), table.index[both], name=roles.target
     )
     counts = np.append(trials - successes, successes)
-    return Outcomes(both, y, counts if w is None else counts * w[both])
+    return both, y, counts if w is None else counts * w[both]
 
 
 def as_target(y: pd.Series, declared: bool) -> pd.Series:

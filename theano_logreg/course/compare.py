@@ -6,8 +6,7 @@ import functools
 import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,8 @@ from numpy.typing import ArrayLike
 from pytensor.gradient import pushforward
 
 from .. import arguments, by_hand
-from ..arguments import Array
-from ..autodiff.display import html
+from ..arguments import Array, Function
+from ..autodiff.display import html, paragraph
 from ..backend.linker import function
 from ..costs import cross_entropy, l2
 from ..drawing import axes, legend
@@ -50,7 +49,7 @@ class Comparison:
         return f"{self._shown().to_string()}\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        return html(self._shown().to_html(border=0), f"<p><b>{escape(self.verdict)}</b></p>")
+        return html(self._shown().to_html(border=0), paragraph(self.verdict, bold=True))
 
 
 def _differences(model: Model, theta: Array, X: Array, y: Array) -> Callable[..., Array]:
@@ -63,7 +62,7 @@ def compare_gradients(
     theta: ArrayLike,
     X: ArrayLike,
     y: ArrayLike,
-    hand: Callable[..., Any] | None = None,
+    hand: Function | None = None,
 ) -> Comparison:
     """The model's symbolic gradient, beside a hand-derived one and central differences.
 

@@ -17,9 +17,9 @@ from numpy.typing import ArrayLike
 from pytensor.graph import ancestors
 
 from .. import by_hand
-from ..arguments import Array
-from ..autodiff import backward, display
-from ..autodiff.circuit import Circuit
+from ..arguments import Array, Function
+from ..autodiff import display
+from ..autodiff.backward import check_backward
 from ..autodiff.display import numbers
 from ..autodiff.report import UNANSWERED, Fault, Report, explain_exception, floats, learners_line
 from ..backend.capture import no_python_equality
@@ -28,8 +28,6 @@ from ..backend.rewrites import op_name
 from ..costs import Tensor, cross_entropy, l2
 from .checker.probes import random_problem
 from .checker.verdict import check
-
-Function = Callable[..., Any]
 
 
 class Mark(NamedTuple):
@@ -60,7 +58,7 @@ class Grade:
         return "\n".join([*rows, f"Score: {self.score}/{self.possible}"])
 
     def _repr_html_(self) -> str:
-        total = f"<p><b>Score: {self.score}/{self.possible}</b></p>"
+        total = display.paragraph(f"Score: {self.score}/{self.possible}", bold=True)
         return display.html(display.table(["part", "points", "feedback"], self._rows()), total)
 
 
@@ -256,16 +254,12 @@ def _backward_rule(answer: Function, rng: Generator) -> None:
     theta, X, h_bar = pt.dvector("theta"), pt.dmatrix("X"), pt.dvector("h_bar")
     h = pt.sigmoid(z := pt.dot(X, theta))
     z.name, h.name = "z", "h"
+    (J := pt.sum(h * h_bar)).name = "J"
     for m, n in (7, 4), (4, 4), (2, 6):
         (start, A, _, _), adjoint = random_problem(rng, m, n, 0.0), rng.normal(size=m)
         _refuse_pytensor(answer, start.copy(), A.copy(), adjoint.copy())
-        (J := pt.sum(h * h_bar)).name = "J"
-        circuit = Circuit(J, {theta: start, X: A, h_bar: adjoint}, [theta], backward.MOST_NODES)
-
-        def theirs(at: dict[Tensor, Array], data: tuple[Array, Array] = (A, adjoint)) -> Array:
-            return answer(*map(np.copy, (at[theta], *data)))
-
-        report = backward.judge(circuit, theirs, [theta])
+        inputs = {theta: start, X: A, h_bar: adjoint}
+        report = check_backward(lambda *values: answer(*values), J, inputs, [theta])
         _require_ok(report, with_notes=False)
 
 

@@ -2,14 +2,14 @@
 
 import math
 import textwrap
-from dataclasses import dataclass, field
-from html import escape
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from ..arguments import listed
+from ..autodiff.display import html, paragraph
 from ..solver.traits import class_weights, is_likelihood, is_logit
 from .evidence import Evidence
 from .fit import Fit
@@ -18,8 +18,8 @@ from .notices import notices
 WIDTH = 100  # characters
 
 
-@dataclass(repr=False, eq=False)
-class Summary:
+@dataclass(repr=False, eq=False, kw_only=True)
+class Summary(Evidence):
     """`table` has a row for each term, or each class and term. A figure that does not exist is NaN.
 
     The figures are those of the fitted rows. `others` has those of any other rows, by label.
@@ -27,17 +27,10 @@ class Summary:
 
     target: str
     classes: list[object]
-    rows: int
     table: pd.DataFrame
     cost: float
-    deviance: float
-    null_deviance: float
     aic: float
     bic: float
-    accuracy: float
-    baseline: float
-    auc: float
-    log_loss: float
     confusion: pd.DataFrame | None
     separated: list[str]
     redundant: list[str]
@@ -52,12 +45,11 @@ class Summary:
 
     def _figures(self) -> list[str]:
         criteria = "" if math.isnan(self.aic) else f", AIC {self.aic:.2f}, BIC {self.bic:.2f}"
-        judged: dict[str, Evidence | Summary] = {**self.others, "Fitted rows": self}
         return [
             *(
                 f"{label}: Accuracy {_percent(of.accuracy)} (majority baseline "
                 f"{_percent(of.baseline)}), log loss {of.log_loss:.4f}, AUC {of.auc:.3f}"
-                for label, of in judged.items()
+                for label, of in (self.others | {"Fitted rows": self}).items()
             ),
             f"Cost {self.cost:.6f}",
             f"Deviance {self.deviance:.2f}, null deviance {self.null_deviance:.2f}{criteria}",
@@ -88,12 +80,12 @@ class Summary:
         return "\n\n".join([*parts, *map(_wrapped, self.notes)])
 
     def _repr_html_(self) -> str:
-        figures = "<br>".join(map(escape, self._figures()))
-        counts = "".join(counts.to_html(border=0) for counts in self._counts())
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        return (  # the classes keep MathJax away from a $ in the user's names
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
-            f"{self._shown().to_html(border=0)}<p>{figures}</p>{counts}{notes}</div>"
+        return html(
+            paragraph(self.title, bold=True),
+            self._shown().to_html(border=0),
+            paragraph(*self._figures()),
+            *(counts.to_html(border=0) for counts in self._counts()),
+            *map(paragraph, self.notes),
         )
 
 
@@ -191,20 +183,13 @@ def summarise(fit: Fit, for_command: bool = False) -> Summary:
         sides = (pd.Index(classes, name=name) for name in ("actual", "predicted"))
         confusion = pd.DataFrame(evidence.confusion, *sides)
     return Summary(
+        **vars(replace(evidence, confusion=confusion)),
         target=fit.target,
         classes=classes,
-        rows=evidence.rows,
         table=_table(fit),
         cost=float(fit.solution.cost),
-        deviance=evidence.deviance,
-        null_deviance=evidence.null_deviance,
         aic=evidence.deviance + 2 * k,
         bic=evidence.deviance + k * math.log(evidence.weight),
-        accuracy=evidence.accuracy,
-        baseline=evidence.baseline,
-        auc=evidence.auc,
-        log_loss=evidence.log_loss,
-        confusion=confusion,
         separated=fit.separated,
         redundant=fit.redundant,
         notes=_notes(fit, for_command),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arguments import Array
+from ...arguments import Array, Function
 from ...autodiff.display import numbers
 from ...autodiff.report import NO_RETURN, Fault, explain_exception, floats
 from ...by_hand import sigmoid
@@ -97,7 +97,7 @@ def parts_of(result: Any) -> Iterator[tuple[str, Any]]:
 
 @dataclass
 class Answer:
-    function: Callable[..., Any]
+    function: Function
     roles: Roles
     layout: Layout = Layout()
     picks: Picks = Picks()

@@ -5,13 +5,12 @@ import inspect
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ...arguments import listed
+from ...arguments import Function, listed
 from ...autodiff.report import NO_RETURN, UNANSWERED, Fault
 from .answers import AIMS, Aim, Answer, Layout, Parts, Picks, Problem
 from .probes import Judge, random_problem
@@ -68,7 +67,7 @@ def _picks(result: Parts, n: int) -> Iterator[Picks]:
 
 
 def _candidates(
-    function: Callable[..., Any],
+    function: Function,
     problem: Problem,
     layouts: list[Layout],
     cost_only: bool,
@@ -95,7 +94,7 @@ def _candidates(
 
 
 def read(
-    function: Callable[..., Any],
+    function: Function,
     judge: Judge,
     cost_only: bool = False,
     strict: bool = False,
@@ -143,7 +142,7 @@ def _with_own_intercept(answer: Answer, judge: Judge) -> Answer:
     return answer
 
 
-def _plainest(function: Callable[..., Any], problem: Problem, strict: bool) -> Answer:
+def _plainest(function: Function, problem: Problem, strict: bool) -> Answer:
     """No reading gives results of the right sizes. Find one that runs, to say what it does give."""
     first, reason = orders(function, strict)[:1], ""
     for (_, roles), layout in itertools.product(first, LAYOUTS[: 1 if strict else None]):

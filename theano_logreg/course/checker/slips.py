@@ -6,15 +6,12 @@ and slices are not listed: `findings.py` measures those. Nor are slips in the ch
 so X is (probes, m, n), t is (probes, 1, n), and z, h and y are (probes, m, 1).
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
-from ...arguments import Array
+from ...arguments import Array, Function
 from ...by_hand import sigmoid
 
-Slips = dict[str, Callable[..., Any]]  # the right choice has the sentence ""
+Slips = dict[str, Function]  # the right choice has the sentence ""
 
 
 def _total(values: Array, axis: int = 2) -> Array:

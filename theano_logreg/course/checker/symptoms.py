@@ -9,8 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from ...arguments import Array
-from ...autodiff import backward
-from ...autodiff.circuit import Circuit
+from ...autodiff.backward import check_backward
 from ...autodiff.report import Fault, Report
 from ...costs import Tensor, cross_entropy
 from .answers import AIMS, Aim, Answer, Problem
@@ -83,37 +82,35 @@ def in_the_chain_rule(answer: Answer, judge: Judge, report: Report, any_aim: boo
             "divide by m, not by a norm or a count of labels."
         ]
     theta, X, y = pt.dvector("theta"), pt.dmatrix("X"), pt.dvector("y")
-    h = pt.sigmoid(z := pt.dot(X, theta))
-    halves = y * pt.log(h), (1 - y) * pt.log(1 - h)
-    losses = (
-        -(halves[0] + halves[1]) if judge.model.loss is cross_entropy else judge.model.loss(z, y)
-    )
-    z.name, h.name, halves[0].name, halves[1].name, losses.name = (
-        "z",
-        "h",
-        "y·log h",
-        "(1−y)·log(1−h)",
-        "loss",
-    )
-    for half, name in zip(halves, ["log h", "log(1−h)"], strict=True):
-        half.owner.inputs[1].name = name
-    halves[1].owner.inputs[1].owner.inputs[0].name = "1−h"
-    circuit = Circuit(
-        pt.mean(losses),
-        dict(zip([theta, X, y], problem[:3], strict=True)),
-        [theta],
-        backward.MOST_NODES,
+    z = _named(pt.dot(X, theta), "z")
+    losses = _textbook(z, y) if judge.model.loss is cross_entropy else judge.model.loss(z, y)
+    cost, inputs = (
+        pt.mean(_named(losses, "loss")),
+        {theta: problem.theta, X: problem.X, y: problem.y},
     )
 
-    def theirs(aim: Aim, at: dict[Tensor, Array]) -> Array:
-        return replace(answer, aim=aim).gradient(problem._replace(theta=at[theta]))
+    def theirs(aim: Aim, theta: Array) -> Array:
+        return replace(answer, aim=aim).gradient(problem._replace(theta=theta))
 
     for aim in AIMS if any_aim else [answer.aim]:
-        found = backward.judge(circuit, partial(theirs, aim), [theta])
+        found = check_backward(partial(theirs, aim), cost, inputs, [theta])
         if found.mistakes and not re.search("It also has|first shows", found.mistakes[0]):
             answer.aim, report.nodes, report.picture = aim, found.nodes, found.picture
             return found.mistakes
     return []
+
+
+def _textbook(z: Tensor, y: Tensor) -> Tensor:
+    """The cross-entropy as a learner differentiates it."""
+    h = _named(pt.sigmoid(z), "h")
+    yes = y * _named(pt.log(h), "log h")
+    no = (1 - y) * _named(pt.log(_named(1 - h, "1−h")), "log(1−h)")
+    return -(_named(yes, "y·log h") + _named(no, "(1−y)·log(1−h)"))
+
+
+def _named(v: Tensor, name: str) -> Tensor:
+    v.name = name
+    return v
 
 
 def in_the_cost(cost: Answer, judge: Judge, with_lambda: bool) -> list[str]:

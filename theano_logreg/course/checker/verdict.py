@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...arguments import listed
+from ...arguments import Function, listed
 from ...autodiff.display import numbers
 from ...autodiff.report import Fault, Report
 from ...backend.capture import penalty_formula
@@ -24,7 +23,6 @@ from .probes import DOUBLE, Judge, Probe, make_probes, random_problem, small_pro
 from .readings import aims_of, describe, read
 from .roles import hints, outside_values
 
-Function = Callable[..., Any]
 ORDINARY = 7  # the first probes, on which a cost is judged too
 
 
