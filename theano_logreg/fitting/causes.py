@@ -2,27 +2,31 @@
 
 import numpy as np
 
-from ..arguments import Array, Table, listed
+from ..arguments import Array, listed
 from ..solver.rows import Rows
-from .columns import codes, factor
 from .design import Design
 
 Cause = tuple[str, str, str]  # a sentence, and its remedies in Python and on the command line
 
 
 def causes_of_separation(
-    X: Table, design: Design, rows: Rows, classes: Array, is_complete: bool
+    design: Design, rows: Rows, classes: Array, is_complete: bool
 ) -> list[Cause]:
     live = np.ones(len(rows), bool) if rows.w is None else rows.w > 0
-    y, count = rows.y[live], len(classes)
+    count = len(classes)
     alone: dict[int, list[str]] = {k: [] for k in range(count)}  # the columns that set each apart
     members = [np.flatnonzero((rows.y == k) & live) for k in range(count)]
-    causes, numeric = [], iter(rows.X.columns)
+    sizes = np.array([len(own) for own in members])
+    causes, numeric, dummies = [], iter(rows.X.columns), iter(rows.X.categories)
+    counts = np.zeros((count, rows.n))  # of the rows of each class that have each dummy
+    for codes, table, places in rows.X.lookups:
+        counts[:, places] = [
+            np.bincount(codes[own], minlength=len(table)) for own in members
+        ] @ table
     for j, name in enumerate(map(str, design.columns)):
         if j in design.levels:
-            seen = np.zeros((len(design.levels[j]), count), bool)
-            found = codes(factor(X.iloc[:, j]), name, design.levels[j])  # type: ignore[union-attr]
-            seen[found[live], y] = True
+            own = counts[:, next(dummies)].T
+            seen = np.vstack([sizes - own.sum(axis=0), own]) > 0  # the reference comes first
             apart = ~seen[seen.sum(axis=1) > 1].any(axis=0)
             if not seen[0].all() and seen[1:].all(axis=1).any() and design.has_reference(j):
                 causes.append(_reference(name, design.levels[j][0], classes[~seen[0]]))

@@ -98,7 +98,7 @@ class Design:
         if self.degree > 1 and numeric:
             moved = [x - self.origins[j] if j in self.origins else x for j, x in numeric.items()]
             columns += list(expand(moved, monomials(len(numeric), self.degree)).T[len(numeric) :])
-        return Terms(columns, len(X), merged(lookups, len(X)))
+        return Terms(columns, len(X), merged(lookups, len(X)), [each.places for each in lookups])
 
     def unshift(self, theta: Array, size: bool = False) -> Array:
         """Coefficients, intercept first, with the powers of x − origin multiplied out.

@@ -18,7 +18,7 @@ from ..features import require_few
 from ..solver.linalg import EPS, gram
 from ..solver.objective import Objective
 from ..solver.rows import Rows, scores_of
-from ..solver.sampling import scatter
+from ..solver.sampling import spread_over
 from ..solver.solve import Cost, Solution, solve
 from ..solver.traits import is_likelihood, require_smooth, to_log_odds
 from . import labels
@@ -148,10 +148,9 @@ def prepare(
             f"{len(classes)} classes. Use the default loss, which becomes softmax."
         )
     design, terms = learn(X, degree, intercept, shift=intercept and not lambda_)
-    few = scatter(len(X), CENTRE_ROWS) if w is None else np.flatnonzero(w)
     rows = Rows(terms, coded, w, np.zeros(terms.width - 1))
     if intercept:  # medians ignore outliers, and keep dummies exact
-        sample = rows.take(few[scatter(len(few), CENTRE_ROWS)]).A[:, 1:]
+        sample = rows.take(spread_over(rows, CENTRE_ROWS)).A[:, 1:]
         rows.centre = np.sort(sample, axis=0)[len(sample) // 2]
     if len(classes) > 2:
         require_few(len(classes) * rows.n, f"X, with a set of terms for {len(classes)} classes,")
@@ -162,7 +161,7 @@ def prepare(
 
 
 def fit(prepared: Prepared, target: str) -> Fit:
-    X, design, classes, rows, cost = prepared
+    _, design, classes, rows, cost = prepared
     with solving(prepared):
         solution, overlap = solve(rows, cost)
         unknown = np.full(len(solution.theta), np.nan)
@@ -171,11 +170,12 @@ def fit(prepared: Prepared, target: str) -> Fit:
         # All that needs X is done now, so that the caller is free to change it afterwards.
         if not cost.lambda_ and len(overlap.kept):
             result.std_err[overlap.kept] = _std_err(result, overlap)[overlap.kept]
+        del overlap  # its weights take as much room as the scores will
         z = rows.scores(result.by_class(solution.theta))
         result.figures = Scored(to_log_odds(cost.loss, z), rows.y, rows.w)
     if solution.free.size:
         result.std_err[result.infinite] = np.nan
-        result.causes = causes_of_separation(X, design, rows, classes, not overlap.kept.size)
+        result.causes = causes_of_separation(design, rows, classes, not solution.limit_kept.size)
     return result
 
 

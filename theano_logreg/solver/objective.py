@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..backend.threads import spread_sum
 from ..costs import assemble
 from .linalg import gram, inverse_root, qr_root, submatrix
 from .rows import Block, Rows
-from .terms import Piece
+from .terms import Coded
 from .traits import traits_of
 
 LABELS = np.array([0.0, 1.0])
@@ -28,6 +28,15 @@ RIDGE = 1e-14  # times a column's size: the rounding of QR, which keeps the tria
 FLATTEST = 1e-8  # the least curvature assumed in a direction that neither rises nor falls
 OUTLYING = 5  # root mean squares: a sampled row beyond this hints at worse ones unsampled
 UNEVEN_WEIGHTS = 10  # how far a few heavy rows may inflate a sample's curvature
+
+
+def _of_live(block: Block, *values: Array) -> Iterable[Array]:
+    """A row that is left out may have an infinite loss, which its weight of 0 would make NaN."""
+    return values if block.w.all() else np.where(block.w > 0, values, 0)
+
+
+def _lifted(block: Block, values: Array, slopes: Array) -> Array:
+    return np.concatenate([[block.w @ values], (block.w * slopes) @ block.A])
 
 
 @dataclass(eq=False)
@@ -76,15 +85,12 @@ class Objective:
         here, and in the kernel.
         """
 
-        def part(piece: Piece, y: Array, w: Array) -> Array:
-            values, slopes = self.loss.value_and_slope(piece.times(theta), y)
-            if not w.all():  # a row that is left out may have an infinite loss
-                values, slopes = np.where(w > 0, [values, slopes], 0)
-            return np.append(w @ values, piece.lift(w * slopes))
+        def part(block: Block) -> Array:
+            values, slopes = self.loss.value_and_slope(block.A @ theta, block.y)
+            return _lifted(block, *_of_live(block, values, slopes))
 
         if self.rows.is_small:
-            values, slopes, _ = self.by_row(theta, block := self.rows.whole)
-            return np.concatenate([[block.w @ values], (block.w * slopes) @ block.A])
+            return _lifted(self.rows.whole, *self.by_row(theta, self.rows.whole)[:2])
         if pays(self.loss) and self._compiled:
             return spread_sum(
                 functools.partial(self._in_kernel, theta), self.rows.X.stretches(SHARE_CELLS)
@@ -99,11 +105,11 @@ class Objective:
         """The kernel reads the numbers. The dummies' part goes in and out through `extra`."""
         X, sums = self.rows.X, np.zeros(len(theta) + 1)
         lookups = X.lookups_of(at, self.rows.centre)
-        dummies = Piece(np.empty((len(at), 0)), X.places[:0], lookups, X.width)
-        extra = dummies.times(theta) if lookups else sums[:0]
+        dummies = Coded(np.empty((len(at), 0)), X.places[:0], lookups, X.width)
+        extra = dummies @ theta if lookups else sums[:0]
         of_numbers = self._compiled(theta[X.places], at, extra)  # type: ignore[misc]
         if lookups:
-            sums[1:] = dummies.lift(extra)
+            sums[1:] = extra @ dummies
         sums[0], sums[1 + X.places] = of_numbers[0], of_numbers[1:]
         return sums
 
@@ -154,7 +160,12 @@ class Objective:
 
     def _data_hessian(self, theta: Array) -> Array:
         rows = self.curvature_rows
-        return rows.sum(lambda b: rows.weighted_gram(b, b.w * self.by_row(theta, b)[2]))
+
+        def part(block: Block) -> Array:
+            (curvatures,) = _of_live(block, self.by_row(theta, block)[2])
+            return rows.weighted_gram(block, block.w * curvatures)
+
+        return rows.sum_of_pieces(part)
 
     def root(self, theta: Array) -> tuple[Array, bool]:
         """T with T·Tᵀ the inverse Hessian, and whether the cost curves up in every direction.

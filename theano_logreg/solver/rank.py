@@ -95,9 +95,10 @@ def _cleaned(null: Array, sizes: Array) -> Array:
 
 def along(rows: Rows, block: Block, null: Array, cutoff: float = 100 * RANK_CUTOFF) -> Array:
     """block.A @ null, with what is only rounding set to 0."""
-    used = np.flatnonzero(null.any(axis=1))
-    A, null = block.A[:, used], null[used]
+    A, offsets = block.A, np.abs(np.append(0, rows.centre)) @ np.abs(null)
+    if isinstance(A, np.ndarray):
+        used = np.flatnonzero(null.any(axis=1))
+        A, null = A[:, used], null[used]
     product = A @ null
-    offsets = np.abs(np.append(0, rows.centre))[used] @ np.abs(null)
-    noise = cutoff * (np.abs(A) @ np.abs(null)) + 8 * EPS * offsets
+    noise = cutoff * (abs(A) @ np.abs(null)) + 8 * EPS * offsets
     return np.where(np.abs(product) > noise, product, 0.0)

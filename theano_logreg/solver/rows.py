@@ -10,7 +10,7 @@ import numpy as np
 from ..arguments import Array
 from ..backend.threads import spread_sum
 from .linalg import BLOCK_CELLS, gram, qr_root
-from .terms import Piece, Terms
+from .terms import Coded, Index, Matrix, Terms, as_slice
 
 T = TypeVar("T")
 
@@ -27,20 +27,19 @@ np.empty(SMALL_CELLS)
 
 
 class Block(NamedTuple):
-    """Rows of positive weight."""
-
-    A: Array  # a column of ones, then the columns less their centres
+    A: Matrix  # a column of ones, then the columns less their centres
     y: Array
     w: Array
-    positions: Array
+    positions: Array | slice
+
+    def margins(self, theta: Array) -> Array:
+        """Each row's score, negated where y = 0."""
+        return (2 * self.y - 1) * (self.A @ theta)
 
 
-def _over_pieces(X: Terms, centre: Array, function: Callable[[Piece, slice], T]) -> T:
-    def of(at: range) -> T:
-        return function(X.piece(at, centre), slice(at.start, at.stop))
-
+def over_stretches(X: Terms, function: Callable[[range], T]) -> T:
     each = X.stretches(2 * BLOCK_CELLS)
-    return spread_sum(of, each, is_brief=len(each) <= FEW_PIECES)
+    return spread_sum(function, each, is_brief=len(each) <= FEW_PIECES)
 
 
 def scores_of(X: Terms, centre: Array, theta: Array) -> Array:
@@ -52,11 +51,11 @@ def scores_of(X: Terms, centre: Array, theta: Array) -> Array:
         bias = weights[0] - centre @ weights[1:]
         return np.add(np.matmul(X.numbers, weights[1:], out=z), bias, out=z)
 
-    def fill(piece: Piece, at: slice) -> int:
-        z[at] = piece.times(weights)
+    def fill(at: range) -> int:
+        z[as_slice(at)] = X.piece(at, centre) @ weights
         return 0
 
-    _over_pieces(X, centre, fill)
+    over_stretches(X, fill)
     return z
 
 
@@ -68,7 +67,6 @@ class Rows:
     y: Array  # uint8
     w: Array | None  # a weight of 0 leaves a row out, with no copy of the rest
     centre: Array
-    is_sample: bool = False  # made by `subset`
 
     def __len__(self) -> int:
         return len(self.y)
@@ -85,23 +83,29 @@ class Rows:
     def is_small(self) -> bool:
         cells = len(self) * self.n * (DUMMY_CELLS if self.X.lookups else 1)
         is_few = len(self) <= SMALL_ROWS and cells <= SMALL_CELLS
-        return is_few or self.is_sample or len(self) <= 4 * self.n
+        return is_few or len(self) <= 4 * self.n
 
-    def take(self, index: Array) -> Block:
-        """The rows of positive weight among those in `index`."""
-        index = index if self.w is None else index[self.w[index] > 0]
-        w = np.ones(len(index)) if self.w is None else self.w[index]
-        return Block(self._terms(index), self.y.take(index).astype(np.float64), w, index)
+    def live(self) -> Index:
+        """The rows of positive weight."""
+        return range(len(self)) if self.w is None or self.w.all() else np.flatnonzero(self.w)
 
-    def _terms(self, index: Array) -> Array:
-        is_run = len(index) and (index[1:] - index[:-1] == 1).all()
-        return self.X.piece(
-            range(index[0], index[-1] + 1) if is_run else index, self.centre
-        ).dense()
+    def piece(self, index: Index) -> Block:
+        """Some rows, whose dummies stay codes."""
+        at = as_slice(index)
+        w = np.ones(len(index)) if self.w is None else self.w[at]
+        return Block(self._terms(index), self.y[at].astype(np.float64), w, at)
+
+    def take(self, index: Index) -> Block:
+        """The same, written out."""
+        A, y, w, positions = self.piece(index)
+        return Block(np.asarray(A), y, w, positions)
+
+    def _terms(self, index: Index) -> Matrix:
+        return self.X.piece(index, self.centre)
 
     @functools.cached_property
     def whole(self) -> Block:
-        return self.take(np.arange(len(self)))
+        return self.take(self.live())
 
     @functools.cached_property
     def gram(self) -> Array:
@@ -110,6 +114,8 @@ class Rows:
 
     def weighted_gram(self, block: Block, weights: Array) -> Array:
         """At the start of a fit all rows bend alike, and the test of rank has made `gram`."""
+        if isinstance(block.A, Coded):
+            return block.A.gram(weights)
         is_even = self.is_small and (weights == weights[0]).all()
         return weights[0] * self.gram if is_even else gram(block.A, weights)
 
@@ -121,13 +127,6 @@ class Rows:
     def only(self, mask: Array) -> "Rows":
         return replace(self, w=mask * (1.0 if self.w is None else self.w))
 
-    def subset(self, index: Array, stands_for: Array) -> "Rows":
-        """A copy of a few rows of positive weight, each weighted for those it stands for."""
-        A, y, w, _ = self.take(index)
-        sample = Rows(self.X, self.y[index], w * stands_for, self.centre, is_sample=True)
-        sample.whole = Block(A, y, w * stands_for, np.arange(len(index)))
-        return sample
-
     def scores(self, theta: Array) -> Array:
         """What `scores_of` gives, from the copy if there is one."""
         if self.is_small and self.w is None:
@@ -135,11 +134,11 @@ class Rows:
         return scores_of(self.X, self.centre, theta)
 
     def margins(self, theta: Array) -> Array:
-        """Each row's score, negated where y = 0; or NaN if its weight is 0."""
+        """NaN where a row's weight is 0."""
         result = np.full(len(self), np.nan)
 
         def fill(block: Block) -> int:
-            result[block.positions] = (2 * block.y - 1) * (block.A @ theta)
+            result[block.positions] = block.margins(theta)
             return 0
 
         self.sum(fill)
@@ -152,21 +151,18 @@ class Rows:
         return np.where(found > CONSTANT * np.abs(mean[1:] + self.centre), found, 1.0)
 
     def sum(self, function: Callable[[Block], T]) -> T:
-        """The sum of `function` over blocks. It may be of lists, which joins them in order."""
+        """The sum of `function` over blocks of the live rows, written out.
+
+        It may be of lists, which joins them in order.
+        """
         if self.is_small:
             return function(self.whole)
-        size = max(BLOCK_CELLS // self.n, 2 * self.n)
+        live, size = self.live(), max(BLOCK_CELLS // self.n, 2 * self.n)
+        starts = range(0, len(live), size)
+        return spread_sum(lambda i: function(self.take(live[i : i + size])), starts)
 
-        def of_block(start: int) -> T:
-            return function(self.take(np.arange(start, min(start + size, len(self)))))
-
-        return spread_sum(of_block, range(0, len(self), size))
-
-    def sum_of_pieces(self, function: Callable[[Piece, Array, Array], T]) -> T:
-        """The same over pieces, labels and weights, where dummies stay codes."""
-
-        def of(piece: Piece, at: slice) -> T:
-            y = self.y[at].astype(np.float64)
-            return function(piece, y, np.ones(len(y)) if self.w is None else self.w[at])
-
-        return _over_pieces(self.X, self.centre, of)
+    def sum_of_pieces(self, function: Callable[[Block], T]) -> T:
+        """The same, but far quicker on large data: dummies stay codes, and a weight may be 0."""
+        if self.is_small:
+            return function(self.whole)
+        return over_stretches(self.X, lambda at: function(self.piece(at)))

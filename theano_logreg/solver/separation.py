@@ -16,7 +16,7 @@ from .newton import Result, is_minimum
 from .objective import Objective
 from .rank import along, independent, without_outliers
 from .rows import Block, Rows
-from .terms import Piece
+from .terms import as_slice
 
 SURE = 8  # a margin; a fit has taken separated rows past it by the time that its cost is flat
 LEAVING = 0.1  # a gain in margin from a last step, in which the rows that overlap hardly move
@@ -33,14 +33,15 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
 
     Each row's slope r has the sign of its class, and Σ r·x is the gradient. Taking h·(x·δ) from
     the slopes, with h the curvature and δ the Newton step, makes that sum exactly zero. If no
-    slope loses even half its size, those are the weights that we need. Only the sample's slopes
-    are changed, so this needs no pass over the other rows.
+    slope loses even half its size, those are the weights that we need.
     """
+    if not len(objective.kept):
+        return True
     if not is_minimum(objective, result):
         return False
     if objective.classes > 1:  # the last exact step changed no probability by even a small share
         return True
-    T, theta, rows = result.root, result.point, objective.curvature_rows
+    T, theta, rows = result.root, result.point, objective.rows
     delta = T @ (result.gradient @ T)
 
     # The gradient is a sum with rounding in it, which could hide the pull of a separated row.
@@ -60,21 +61,31 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
 
 
 def one_sided(rows: Rows, kept: Array) -> Layer | None:
-    """What `separate` gives, for columns that separate rows on their own, as a rare level does.
+    """What `separate` gives, for the columns and levels that separate rows on their own.
 
     That is how real tables are usually separated, and it takes no fit to see.
     """
 
-    def tally(piece: Piece, y: Array, w: Array) -> Array:
-        signs = piece.each(np.sign)
-        return np.array([signs.lift((2 * y - 1) * (w > 0)), signs.each(np.abs).lift(1.0 * (w > 0))])
+    references = _references(rows, kept)
 
-    (agreeing, moved), direction = rows.sum_of_pieces(tally)[:, kept], np.zeros(rows.n)
-    direction[kept] = np.where(np.abs(agreeing) == moved, np.sign(agreeing), 0)
-    if not direction.any():
-        return None
-    moves = rows.sum_of_pieces(lambda piece, _, w: [w * piece.times(direction) != 0])
-    return Layer(np.concatenate(moves), direction)
+    def tally(block: Block) -> Array:
+        each = (np.sign(A) for A in (block.A, block.A @ references))
+        return np.hstack([[(2 * block.y - 1) @ signs, np.abs(signs).sum(axis=0)] for signs in each])
+
+    agreeing, moved = rows.sum(tally)
+    sides = np.where(np.abs(agreeing) == moved, np.sign(agreeing), 0)
+    direction = references @ sides[rows.n :]
+    direction[kept] += sides[kept]
+    return Layer(rows.margins(direction) > 0, direction) if direction.any() else None
+
+
+def _references(rows: Rows, kept: Array) -> Array:
+    """As columns, the directions that each move only the rows of one reference level."""
+    usable = [places for places in rows.X.categories if {0, *places} <= {*kept}]
+    directions = np.zeros((rows.n, len(usable)))
+    for places, direction in zip(usable, directions.T, strict=True):
+        direction[places], direction[0] = -1, 1 - rows.centre[places - 1].sum()
+    return directions
 
 
 def separate(rows: Rows, kept: Array, result: Result) -> Layer | None:
@@ -136,10 +147,10 @@ def _moved(rows: Rows, directions: Array) -> tuple[Array, Array]:
     def of(block: Block) -> list[tuple[Array, Array]]:
         B = along(rows, block, directions) * (2 * block.y - 1)[:, None]
         moves = B.any(axis=1)
-        return [(block.positions[moves], B[moves])]
+        return [(moves, B[moves])]
 
-    index, B = map(np.concatenate, zip(*rows.sum(of), strict=True))
-    return index, B
+    moves, B = map(np.concatenate, zip(*rows.sum(of), strict=True))
+    return np.arange(len(rows))[as_slice(rows.live())][moves], B
 
 
 def _linear_programme(B: Array) -> Array:

@@ -17,6 +17,7 @@ from ..costs import softmax_cross_entropy
 from .linalg import WORTH_SHARING, submatrix
 from .objective import Objective
 from .rows import Block, Rows
+from .terms import Index
 
 RULED_OUT = -1e30  # a score whose probability is exactly 0, and whose product with 0 is 0
 FLATTEST = 1e-14  # the least curvature that survives the rounding of a whitened Hessian
@@ -42,6 +43,7 @@ class Contests(Rows):
 
     source: Rows
     classes: int
+    sum_of_pieces = Rows.sum  # contests have no codes
 
     @classmethod
     def of(cls, rows: Rows, classes: int) -> "Contests":
@@ -55,8 +57,8 @@ class Contests(Rows):
         row, rank = np.divmod(index, self.classes - 1)
         return row, self.source.y[row], rank + (rank >= self.source.y[row])
 
-    def _terms(self, index: Array) -> Array:
-        (row, own, other), each = self.sides(index), np.arange(len(index))
+    def _terms(self, index: Index) -> Array:
+        (row, own, other), each = self.sides(np.asarray(index)), np.arange(len(index))
         A = np.zeros((len(index), self.classes, self.source.n))
         A[each, own] = self.source._terms(row)
         A[each, other] = -A[each, own]

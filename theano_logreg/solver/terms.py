@@ -1,17 +1,23 @@
 """A design matrix that is never written out: the caller's own columns, and codes for dummies."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from ..arguments import READABLE, Array
+from .linalg import gram
 
 MOST_COMBINATIONS = 1024  # of the levels of columns that share one code
 LOSS_CELLS = 15  # a row's loss takes as much time, and as much of the cache, as so many cells
 WIDE = 36  # cells; wider rows get runs up to 4 times as long, as each column costs a call
 LONG = 10_000  # rows
 SHORT_ROW = 8  # numbers; a block of shorter rows is quicker by column
+
+Index: TypeAlias = Array | range
 
 
 class Lookup(NamedTuple):
@@ -35,42 +41,61 @@ def merged(lookups: list[Lookup], rows: int) -> list[Lookup]:
     return result
 
 
-class Piece(NamedTuple):
-    """Some rows of a design less its centre, with a column of ones at place 0."""
+@dataclass
+class Coded:
+    """A matrix whose dummies are still codes. It multiplies as the written-out one would."""
 
     numbers: Array
     places: Array
     lookups: list[Lookup]
     width: int
+    __array_ufunc__ = None  # so that NumPy leaves `slopes @ A` to this class
 
-    def dense(self) -> Array:
-        if not self.lookups:
-            return self.numbers
+    def __array__(self, *_: object, **__: object) -> Array:
         A = np.empty((self.width, len(self.numbers)))
         A[self.places] = self.numbers.T
         for codes, table, places in self.lookups:
             A[places] = table.T.take(codes, axis=1)
         return A.T
 
-    def times(self, theta: Array) -> Array:
-        """A · θ."""
+    def __matmul__(self, theta: Array) -> Array:
         z = self.numbers @ theta[self.places]
         for codes, table, places in self.lookups:
             z += (table @ theta[places]).take(codes, axis=0)
         return z
 
-    def lift(self, slopes: Array) -> Array:
-        """Aᵀ · slopes."""
+    def __rmatmul__(self, slopes: Array) -> Array:
+        if slopes.ndim > 1:
+            return np.array([row @ self for row in slopes])
         sums = np.empty(self.width)
         sums[self.places] = slopes @ self.numbers
         for codes, table, places in self.lookups:
             sums[places] = np.bincount(codes, slopes, len(table)) @ table
         return sums
 
-    def each(self, function: np.ufunc) -> "Piece":
-        """The function of every entry."""
+    def __abs__(self) -> "Coded":
+        return self._each(np.abs)
+
+    def __pow__(self, power: int) -> "Coded":
+        return self._each(lambda entries: entries**power)
+
+    def _each(self, function: Callable[[Array], Array]) -> "Coded":
         lookups = [lookup._replace(table=function(lookup.table)) for lookup in self.lookups]
-        return self._replace(numbers=function(self.numbers), lookups=lookups)
+        return Coded(function(self.numbers), self.places, lookups, self.width)
+
+    def gram(self, weights: Array) -> Array:
+        """Aᵀ · diag(weights) · A, from the weight that each pair of codes has."""
+        G = np.empty((self.width, self.width))
+        G[np.ix_(self.places, self.places)] = gram(self.numbers, weights)
+        each = [*self.lookups, Lookup(np.arange(len(weights)), self.numbers, self.places)]
+        for a, b in list(itertools.combinations_with_replacement(each, 2))[:-1]:
+            pairs = coo_array((weights, (a.codes, b.codes)), (len(a.table), len(b.table)))
+            G[np.ix_(a.places, b.places)] = part = a.table.T @ (pairs @ b.table)
+            G[np.ix_(b.places, a.places)] = part.T
+        return G
+
+
+Matrix: TypeAlias = Any  # an array, or a Coded one
 
 
 @dataclass
@@ -80,6 +105,7 @@ class Terms:
     numbers: Array | list[Array]  # a matrix, or its columns
     count: int  # of rows
     lookups: list[Lookup] = field(default_factory=list)
+    categories: list[Array] = field(default_factory=list)  # the places of each one's dummies
 
     def __post_init__(self) -> None:
         X = self.numbers
@@ -92,8 +118,9 @@ class Terms:
     def columns(self) -> list[Array]:
         return self.numbers if isinstance(self.numbers, list) else list(self.numbers.T)
 
-    def piece(self, index: Array | range, centre: Array) -> Piece:
-        X, at, own = self.numbers, _as_index(index), centre[self.places[1:] - 1]
+    def piece(self, index: Index, centre: Array) -> Matrix:
+        """Some rows less the centre, with a column of ones at place 0."""
+        X, at, own = self.numbers, as_slice(index), centre[self.places[1:] - 1]
         by_row = not isinstance(X, list) and X.strides[1] == X.itemsize and X.shape[1] > SHORT_ROW
         A = np.empty((len(index), len(self.places)), order="C" if by_row else "F")
         A[:, 0] = 1.0
@@ -104,10 +131,11 @@ class Terms:
             np.subtract(X.T.take(index, axis=1).T, own, out=A[:, 1:])
         else:
             np.subtract(X[at], own, out=A[:, 1:])
-        return Piece(A, self.places, self.lookups_of(index, centre), self.width)
+        lookups = self.lookups_of(index, centre)
+        return Coded(A, self.places, lookups, self.width) if lookups else A
 
-    def lookups_of(self, index: Array | range, centre: Array) -> list[Lookup]:
-        at = _as_index(index)
+    def lookups_of(self, index: Index, centre: Array) -> list[Lookup]:
+        at = as_slice(index)
         return [Lookup(c[at].astype(np.intp), t - centre[p - 1], p) for c, t, p in self.lookups]
 
     def stretches(self, cells: int) -> list[range]:
@@ -123,5 +151,5 @@ def _readable(X: Array) -> Array:
     return X if X.dtype in READABLE and X.flags.aligned else X.astype(np.float64)
 
 
-def _as_index(index: Array | range) -> Array | slice:
+def as_slice(index: Index) -> Array | slice:
     return slice(index.start, index.stop) if isinstance(index, range) else index
