@@ -32,7 +32,7 @@ def overlap_of(whole: Objective, sample: Rows) -> Overlap:
     the sample's layers, or else it joins the sample.
     """
     rows, guess = whole.rows, None
-    while isinstance(sample, Sample) and whole.classes == 1:
+    while isinstance(sample, Sample):
         found = _peeled(replace(whole, rows=sample), guess)
         layers, missed = _extended(found, rows)
         guess = found.result.theta if found.result else None

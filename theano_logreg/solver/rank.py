@@ -54,7 +54,9 @@ def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] |
     if len(others):
         null[kept] = -T @ (T.T @ G[np.ix_(kept, others)])
         is_earlier = np.arange(rows.n)[:, None] <= others
-        null = _cleaned(null * is_earlier, np.sqrt(G.diagonal()))
+        own = np.sqrt(G.diagonal())
+        own[kept] = 1 / np.linalg.norm(T, axis=1)  # the less of its own, the rougher its entry
+        null = _cleaned(null * is_earlier, np.sqrt(G.diagonal()), own)
         if rows.sum(lambda block: int(along(rows, block, null, RANK_CUTOFF).any())):
             return None
     return kept, null
@@ -84,13 +86,12 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
             kept.append(j)
         else:
             null.append(vector)
-    return np.array(kept, dtype=int), _cleaned(np.reshape(null, (-1, R.shape[1])).T, sizes)
+    return np.array(kept, dtype=int), _cleaned(np.reshape(null, (-1, R.shape[1])).T, sizes, sizes)
 
 
-def _cleaned(null: Array, sizes: Array) -> Array:
+def _cleaned(null: Array, sizes: Array, own: Array) -> Array:
     """Without the entries that are only rounding, which would seem to move rows of a rare level."""
-    share = np.abs(null) * sizes[:, None]
-    return np.where(share > RANK_CUTOFF * share.sum(axis=0), null, 0)
+    return np.where(np.abs(null) * own[:, None] > RANK_CUTOFF * sizes @ np.abs(null), null, 0)
 
 
 def along(rows: Rows, block: Block, null: Array, cutoff: float = 100 * RANK_CUTOFF) -> Array:

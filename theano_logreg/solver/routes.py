@@ -26,7 +26,7 @@ SHORT_CUT_STEPS = 45  # after which the sample is plainly misleading
 
 def optimum(objective: Objective, sample: Rows, pilot: Array | None = None) -> Result:
     """`pilot` is a fit to the sample, if there is one already."""
-    if sample is objective.rows or objective.classes > 1:
+    if sample is objective.rows:
         return plain(objective)
     if pilot is None:
         rough = replace(objective, rows=sample)

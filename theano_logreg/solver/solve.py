@@ -1,5 +1,6 @@
 """Find the optimum of a cost over rows, or the limit that it has when classes are separated."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from .softmax import SoftmaxObjective
 from .traits import traits_of
 
 SPOILT = 1e-4  # a rise in the cost of the rows that overlap, from going out to the limit
+LAST_DIGITS = 1e-15  # of coefficients: a cost that depends on them is only rounding
 _LOST = (
     "The classes are separated, but only by terms so nearly redundant that their limit is lost in "
     "rounding. Drop one of each pair of all but equal columns, or use λ > 0."
@@ -77,7 +79,14 @@ def solve(rows: Rows, cost: Cost) -> tuple[Solution, Objective]:
         others = [k * rows.n + kept for k in range(1, cost.classes)]
         kept = np.concatenate([kept[(kept > 0) & (cost.lambda_ > 0)], *others])
     whole = cost.over(rows, kept)
-    if traits_of(cost.loss).monotone and not cost.lambda_:
+    if sample is not rows and cost.classes == 2:
+        with contextlib.suppress(ConvergenceError):  # all the rows may do what a sample cannot
+            return _solved(whole, sample)
+    return _solved(whole, rows)
+
+
+def _solved(whole: Objective, sample: Rows) -> tuple[Solution, Objective]:
+    if traits_of(whole.loss).monotone and not whole.lambda_:
         layers, rest, free, result = overlap_of(whole, sample)
     else:
         layers, rest, free, result = [], whole, np.zeros((whole.size, 0)), optimum(whole, sample)
@@ -91,13 +100,16 @@ def solve(rows: Rows, cost: Cost) -> tuple[Solution, Objective]:
             raise ConvergenceError(_LOST)
         value = whole(theta)[0]
     iterations = result.iterations if result else 0
-    return Solution(theta, value, iterations, kept, limit, rest.kept, free), rest
+    return Solution(theta, value, iterations, whole.kept, limit, rest.kept, free), rest
 
 
 def _finished(objective: Objective, result: Result) -> Result:
     """A converged result for rows that are not separated, or ConvergenceError."""
     if result.reason in ("runaway", "out of steps"):  # far outliers cause both; go on by Newton
         result = minimise(objective, result.theta)
+        nudge = LAST_DIGITS * np.random.default_rng(0).normal(size=objective.size)
+        if not objective(result.theta * (1 + nudge))[0] < result.value + SPOILT:
+            result = result._replace(reason="runaway")
     traits = traits_of(objective.loss)
     if not traits.convex and not is_minimum(objective, result):
         # A loss that levels off has plateaus, and the logistic fit is a start that avoids most.
