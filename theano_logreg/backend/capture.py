@@ -177,12 +177,16 @@ class PenaltyFormula:
             value, gradient = function([self.weights], self._first)(w)
             return float(value), gradient
         values, gradient = self.term.value_and_slope(w, 0.0)
-        return values.sum(), gradient
+        return float(np.add.reduce(values)), gradient
 
-    def hessian(self, w: Array) -> Array:
+    def hessian(self, w: Array, units: Array | float) -> Array:
+        """Of the penalty of w · units. Where it is infinite, as for |w|^1.5 at 0, it is 0."""
         if self.term is None:
-            return function([self.weights], self._second)(w)[0]
-        return np.diag(self.term(w, w)[2])
+            H = (function([self.weights], self._second)(w * units)[0] * units).T * units
+        else:
+            H = np.diag(self.term(w * units, w)[2] * units**2)
+        H[~np.isfinite(H)] = 0
+        return H
 
     def symbolic(self, weights: Tensor) -> Tensor:
         """The graph, applied to other weights."""

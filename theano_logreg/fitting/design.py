@@ -163,7 +163,9 @@ def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, 
     numeric = X.shape[1] - len(levels)
     count = len(monomials(numeric, degree)) if degree > 1 else numeric
     require_few(count + sum(len(v) - 1 for v in levels.values()), "X, with its dummy columns,")
-    columns = list(getattr(X, "columns", (f"x{j + 1}" for j in range(X.shape[1]))))
+    columns = (
+        X.columns.tolist() if hasattr(X, "columns") else [f"x{j + 1}" for j in range(X.shape[1])]
+    )
     design = Design(columns, named, levels, degree, intercept)
     for j, values in levels.items():
         seen = {*factors[j].seen}

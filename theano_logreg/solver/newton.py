@@ -1,5 +1,6 @@
 """Newton's method with a line search. Where a Hessian costs many gradients, BFGS makes it last."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,9 +13,8 @@ from .stopping import ROUNDING, History, is_stationary, judge, only_gains
 MOST_STEPS = 500  # an outlier of 1e13 takes about 60
 SETTLED = 1e-15  # a decrement, as a share of the cost, with next to nothing left to gain
 SAME_COST = 1e-14  # costs within this share of each other differ only by rounding
-CLOSE, LAST_STEPS = 1e-4, 2  # after such a decrement, so many more steps usually finish
+CLOSE = 5e-6  # after such a decrement, one more step on the same Hessian usually finishes
 SHORTEST_FOR_BFGS = 0.05  # a step cut shorter than this shows that the Hessian is out of date
-MOST_FLATTENING = 4  # beyond this, it was only a few outlying rows that lost their curvature
 LOOSEST = 1e5  # how far a score may move for a rise of ½ in the cost, at a true minimum
 
 LONGEST_GAIN = 100  # a step may promise at most this many times the whole cost
@@ -74,7 +74,7 @@ def minimise(
         if not age:
             root, convex = objective.root(theta)
         whitened = gradient @ root
-        step, decrement = root @ -whitened, whitened @ whitened
+        step, decrement = root @ -whitened, float(whitened @ whitened)
         verdict, last_step = judge(objective, theta, gradient, step, not age, past)
         if verdict == "new Hessian":
             age = 0
@@ -101,9 +101,9 @@ def minimise(
             return result("runaway")
         change, gradient, age = new_gradient - gradient, new_gradient, age + 1
         is_close = decrement < CLOSE * scale and objective.lambda_ > 0
-        most_age = patience + LAST_STEPS if is_close else patience
+        most_age = patience + 1 if is_close else patience
         if age <= most_age and length > SHORTEST_FOR_BFGS and change @ step > 0:
-            root = _bfgs(root, length * step, -length * whitened, change, not objective.sample)
+            root = _bfgs(root, length * step, -length * whitened, change)
         else:
             age = 0
     return result("out of steps")
@@ -125,7 +125,7 @@ def _line_search(
         trial = theta + length * step
         new_value, gradient = objective(trial)
         rise, slope = new_value - value, gradient @ step
-        if not np.isfinite(rise + slope):
+        if not math.isfinite(rise + slope):
             length *= CUTS[0]
             continue
         # Near the optimum, rounding hides the fall in the cost, but not in its slope.
@@ -137,15 +137,8 @@ def _line_search(
     return None
 
 
-def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array, was_exact: bool) -> Array:
-    """The BFGS update, made on the root so that it cannot lose positive definiteness.
-
-    As rows grow certain the cost flattens in every direction, not only along the step. So a
-    Hessian that `was_exact` is first scaled by the square root of the flattening that it met,
-    and so its root by the fourth root.
-    """
+def _bfgs(root: Array, step: Array, whitened_step: Array, change: Array) -> Array:
+    """The BFGS update, made on the root so that it cannot lose positive definiteness."""
     curvature, expected = step @ change, whitened_step @ whitened_step
-    scale = min(max(expected / curvature, 1), MOST_FLATTENING) ** 0.25 if was_exact else 1
-    root *= scale
     row = whitened_step / np.sqrt(curvature * expected) - change @ root / curvature
     return dger(1.0, step, row, a=root, overwrite_a=True)

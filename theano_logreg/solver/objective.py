@@ -2,8 +2,9 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from .rows import Block, Rows
 from .terms import Coded
 from .traits import traits_of
 
-LABELS = np.array([0.0, 1.0])
 SHARE_CELLS = 2**20  # of the kernel's work, worth handing to another thread
 USUAL_SWEEPS = 8  # in a fit of large data
 LEAST_CURVATURE = 1e-12  # times a row's slope; far on the wrong side it would ask for any step
@@ -28,11 +28,6 @@ RIDGE = 1e-14  # times a column's size: the rounding of QR, which keeps the tria
 FLATTEST = 1e-8  # the least curvature assumed in a direction that neither rises nor falls
 OUTLYING = 5  # root mean squares: a sampled row beyond this hints at worse ones unsampled
 UNEVEN_WEIGHTS = 10  # how far a few heavy rows may inflate a sample's curvature
-
-
-def _of_live(block: Block, *values: Array) -> Iterable[Array]:
-    """A row that is left out may have an infinite loss, which its weight of 0 would make NaN."""
-    return values if block.w.all() else np.where(block.w > 0, values, 0)
 
 
 def _lifted(block: Block, values: Array, slopes: Array) -> Array:
@@ -51,7 +46,9 @@ class Objective:
     units: Array | float = 1.0  # the penalty sees each weight times this
     classes: int = 1  # that have a score of their own
     sample: Rows | None = None  # to estimate the curvature from, but never the cost or gradient
-    _latest: tuple[Array, Block, tuple[Array, ...]] | None = field(default=None, init=False)
+    # The solver often asks twice at one θ.
+    _latest: Any = field(default=(None,), init=False)
+    _latest_by_row: Any = field(default=(None,), init=False)
 
     @property
     def size(self) -> int:
@@ -62,20 +59,18 @@ class Objective:
         return self.sample or self.rows
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
-        sums, (penalty, pull) = self._sweep(theta), self.penalised(theta)
-        rest = self.lambda_, self.rows.total
-        return assemble(sums[0], penalty, *rest), assemble(sums[1:], pull, *rest)
+        if theta is not self._latest[0]:
+            sums, (penalty, pull) = self._sweep(theta), self.penalised(theta)
+            rest = self.lambda_, self.rows.total
+            found = assemble(float(sums[0]), penalty, *rest), assemble(sums[1:], pull, *rest)
+            self._latest = theta, found
+        return self._latest[1]
 
     def by_row(self, theta: Array, block: Block) -> tuple[Array, ...]:
-        """Each row's loss, slope and curvature. Small fits ask twice at every θ."""
-        latest = self._latest
-        if latest is None or latest[0] is not theta or latest[1] is not block:
-            if np.count_nonzero(theta[1:]):
-                found = self.loss(block.A @ theta, block.y)
-            else:  # as at the start: all the rows of a class are alike
-                by_label = self.loss(theta[[0, 0]], LABELS)
-                found = tuple(np.take(by_label, block.y.astype(int), axis=1))
-            latest = self._latest = theta, block, found
+        """Each row's loss, slope and curvature."""
+        latest = self._latest_by_row
+        if latest[0] is not theta or latest[1] is not block:
+            latest = self._latest_by_row = theta, block, self.loss(block.A @ theta, block.y)
         return latest[2]
 
     def _sweep(self, theta: Array) -> Array:
@@ -87,7 +82,9 @@ class Objective:
 
         def part(block: Block) -> Array:
             values, slopes = self.loss.value_and_slope(block.A @ theta, block.y)
-            return _lifted(block, *_of_live(block, values, slopes))
+            if not block.w.all():  # a row that is left out may have an infinite loss
+                values, slopes = np.where(block.w > 0, [values, slopes], 0)
+            return _lifted(block, values, slopes)
 
         if self.rows.is_small:
             return _lifted(self.rows.whole, *self.by_row(theta, self.rows.whole)[:2])
@@ -124,10 +121,9 @@ class Objective:
 
     @functools.cached_property
     def first_pull(self) -> Array:
-        """For each entry of the gradient at θ = 0, about the least size of the terms it sums."""
+        """For each term's gradient at θ = 0, about the least size of the numbers it sums."""
         rows = self.curvature_rows
-        sizes = np.abs(self.loss.at_zero[1]).max() * np.sqrt(rows.gram.diagonal()) / len(rows)
-        return np.tile(sizes, self.classes)
+        return max(abs(self.loss.at_zero[1])) / len(rows) * np.sqrt(rows.gram.diagonal())
 
     @functools.cached_property
     def least_error(self) -> float:
@@ -153,19 +149,17 @@ class Objective:
         """The penalty's Hessian."""
         P = np.zeros((len(theta), len(theta)))
         for part in self._weights:
-            inner = self.penalty.hessian(theta[part] * self.units)
-            # It may be infinite, as for |w|^1.5 at 0.
-            P[part, part] = np.where(np.isfinite(inner), (inner * self.units).T * self.units, 0)
+            P[part, part] = self.penalty.hessian(theta[part], self.units)
         return P
 
     def _data_hessian(self, theta: Array) -> Array:
-        rows = self.curvature_rows
-
         def part(block: Block) -> Array:
-            (curvatures,) = _of_live(block, self.by_row(theta, block)[2])
-            return rows.weighted_gram(block, block.w * curvatures)
+            weights = block.w * self.by_row(theta, block)[2]
+            if self.rows.w is not None:
+                weights[block.w == 0] = 0
+            return block.A.gram(weights) if isinstance(block.A, Coded) else gram(block.A, weights)
 
-        return rows.sum_of_pieces(part)
+        return self.curvature_rows.sum_of_pieces(part)
 
     def root(self, theta: Array) -> tuple[Array, bool]:
         """T with T·Tᵀ the inverse Hessian, and whether the cost curves up in every direction.

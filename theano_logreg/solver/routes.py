@@ -9,15 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..arguments import Array
-from ..backend.capture import loss_formula
-from ..costs import cross_entropy
 from .newton import Result, minimise
 from .objective import Objective
 from .rows import Rows
+from .starts import start_of
 
 # Patience is the number of BFGS steps between Hessians: about as many as cost one Hessian.
 NARROW = 20  # terms; with fewer, on few rows, a Hessian costs little more than a sweep
-PATIENCE = 3
+PATIENCE = 4
 TERMS_PER_SWEEP = 30  # with many terms, it costs one more sweep for every so many
 PILOT_PATIENCE, PILOT_STEPS = 1, 10  # on the sample, whose own optimum is only near the true one
 SAMPLE_PATIENCE = 20  # BFGS learns what the sample lacks, and a new Hessian would forget it
@@ -30,7 +29,7 @@ def optimum(objective: Objective, sample: Rows, pilot: Array | None = None) -> R
         return plain(objective)
     if pilot is None:
         rough = replace(objective, rows=sample)
-        pilot = minimise(rough, _start(rough), PILOT_PATIENCE, PILOT_STEPS).theta
+        pilot = minimise(rough, start_of(rough), PILOT_PATIENCE, PILOT_STEPS).theta
     steered = replace(objective, sample=sample)
     result = minimise(steered, pilot, SAMPLE_PATIENCE, SHORT_CUT_STEPS)
     return result if result.reason == "converged" else plain(objective, result.theta)
@@ -38,21 +37,10 @@ def optimum(objective: Objective, sample: Rows, pilot: Array | None = None) -> R
 
 def plain(objective: Objective, guess: Array | None = None, may_separate: bool = False) -> Result:
     """Newton's method on exact Hessians. It starts from `guess` if that beats the usual start."""
-    theta = _start(objective)
     if not len(objective.kept):
+        theta = np.zeros(objective.size)
         return Result("converged", theta, *objective(theta), np.zeros((len(theta), 0)), theta, 0)
-    if guess is not None and objective(theta)[0] > objective(guess)[0]:
-        theta = guess
+    theta = start_of(objective, guess)
     is_cheap = objective.rows.is_small and len(theta) <= NARROW
     patience = 0 if is_cheap else max(PATIENCE, len(theta) // TERMS_PER_SWEEP)
     return minimise(objective, theta, patience, may_separate=may_separate)
-
-
-def _start(objective: Objective) -> Array:
-    """The best intercept alone, where that is known for free."""
-    rows, theta = objective.rows, np.zeros(objective.size)
-    is_logistic = objective.classes == 1 and objective.loss is loss_formula(cross_entropy)
-    if is_logistic and len(objective.kept) and not objective.kept[0]:
-        share = (np.count_nonzero(rows.y) if rows.w is None else rows.w @ rows.y) / rows.total
-        theta[0] = np.log(share / (1 - share)) if 0 < share < 1 else 0.0
-    return theta

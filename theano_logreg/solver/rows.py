@@ -10,7 +10,7 @@ import numpy as np
 from ..arguments import Array
 from ..backend.threads import spread_sum
 from .linalg import BLOCK_CELLS, gram, qr_root
-from .terms import Coded, Index, Matrix, Terms, as_slice
+from .terms import Index, Matrix, Terms, as_slice
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    @property
+    @functools.cached_property
     def n(self) -> int:
         return len(self.centre) + 1
 
@@ -111,13 +111,6 @@ class Rows:
     def gram(self) -> Array:
         """AᵀA, with no weights."""
         return self.sum(lambda block: gram(block.A))
-
-    def weighted_gram(self, block: Block, weights: Array) -> Array:
-        """At the start of a fit all rows bend alike, and the test of rank has made `gram`."""
-        if isinstance(block.A, Coded):
-            return block.A.gram(weights)
-        is_even = self.is_small and (weights == weights[0]).all()
-        return weights[0] * self.gram if is_even else gram(block.A, weights)
 
     def triangle(self, weighted: Callable[[Block], Array]) -> Array:
         """R of the QR factorisation of `weighted` blocks, stacked."""

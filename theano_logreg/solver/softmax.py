@@ -14,7 +14,7 @@ from ..arguments import Array
 from ..backend.linker import optimised, to_python
 from ..backend.threads import spread_sum
 from ..costs import softmax_cross_entropy
-from .linalg import WORTH_SHARING, submatrix
+from .linalg import WORTH_SHARING, gram, submatrix
 from .objective import Objective
 from .rows import Block, Rows
 from .terms import Index
@@ -94,6 +94,9 @@ class SoftmaxObjective(Objective):
     def _data_hessian(self, theta: Array, bases: list[Array] | None = None) -> Array:
         """With `bases`, in the coordinates that those give each class."""
 
+        # At the start all rows bend alike, and the test of rank has made their Gram matrix.
+        is_even = self.rows.is_small and self.rows.w is self.won is None and not theta.any()
+
         def part(block: Block) -> Array:
             h, each = self._curvatures(theta, block), range(self.classes)
             if bases is not None:
@@ -101,8 +104,13 @@ class SoftmaxObjective(Objective):
                 return np.block([[(B[a].T * h[a, b]) @ B[b] for b in each] for a in each])
             H = np.zeros((self.classes, self.rows.n) * 2)
             pairs = list(itertools.combinations(each, 2))
+
+            def of_pair(pair: tuple[int, int]) -> list[Array]:
+                weights = np.abs(h[pair])
+                return [weights[0] * self.rows.gram if is_even else gram(block.A, weights)]
+
             grams = spread_sum(
-                lambda ab: [self.rows.weighted_gram(block, np.abs(h[ab]))],
+                of_pair,
                 pairs,
                 is_brief=len(pairs) * block.A.size * self.rows.n < WORTH_SHARING,
             )

@@ -12,14 +12,13 @@ import numpy as np
 from ..arguments import Array
 from .objective import Objective
 
-NEAR = 1e-8  # a decrement below which a pass to measure the movement is worth making
+NEAR = 3e-8  # a decrement below which a pass to measure the movement is worth making
 FLAT = 1e-12  # a decrement at which the cost has stopped falling, for any practical purpose
 ROUNDING = 1e-17  # a decrement that is lost in the rounding of the cost
 NOISE = 1e-20  # a decrement that is only the rounding of the gradient
 
 # Scores should end within 1e-6. An exact step leaves about the square of its movement.
-EXACT_STEP = 3e-5
-STALLED_STEP = 1e-4  # where rounding keeps the steps from shrinking, still 1e-8 once squared
+EXACT_STEP = 3e-4
 MOST_STALLS = 8  # steps at the level of rounding that gain nothing
 LEFT_BY_BFGS = 6e-7  # the movement that is estimated to remain after a BFGS step
 MOST_DRIFT = 0.3  # an exact Hessian is wrong by about as much as the scores have moved since
@@ -47,6 +46,7 @@ class History:
     decrement: float = np.inf
     stalls: int = 0
     anchor: Array | float = 0.0  # where the last Hessian was made
+    at_anchor: float = np.inf  # the decrement there
     proposed: Array | None = None  # a last step from BFGS, waiting for a new Hessian to agree
 
 
@@ -54,31 +54,33 @@ def judge(
     objective: Objective, theta: Array, gradient: Array, step: Array, fresh: bool, past: History
 ) -> tuple[Verdict, Array]:
     """The verdict at θ, and the step to end with. `fresh` says that the Hessian is θ's own."""
-    decrement = -(gradient @ step) / past.scale
+    decrement = -float(gradient @ step) / past.scale
     previous, proposed = past.decrement, past.proposed
     past.decrement, past.proposed = decrement, None
-    past.anchor = theta if fresh else past.anchor
+    if fresh:
+        past.anchor, past.at_anchor = theta, decrement
 
     # What a BFGS step leaves is smaller again, by about the ratio of the last two steps.
     ratio = abs(decrement / previous) ** 0.5 if 0 < previous < np.inf else 1
     left = min(1, 2 * ratio + FEW_TERMS / len(theta))
-    if not (decrement < NEAR and (fresh or decrement * left**2 < FLAT)):
+    is_near = decrement * past.at_anchor < NEAR**2 or decrement * left**2 < FLAT
+    if not (decrement < NEAR and is_near):
         return "go on", step
 
     # A small decrement is not enough: the cost barely notices a rare or outlying row.
     movement, done = objective.movement(theta, step), False
     if not fresh:
         # Without λ, the proof of overlap needs a new Hessian anyway.
-        if objective.lambda_ and objective.sample is None and movement < EXACT_STEP:
-            drift = objective.movement(theta, theta - past.anchor)
-            done = drift < MOST_DRIFT and movement * drift < LEFT_BY_DRIFT
-        if not done and movement * left < LEFT_BY_BFGS:
+        is_exact = objective.lambda_ and objective.sample is None and movement < EXACT_STEP
+        if is_exact and (drift := objective.movement(theta, theta - past.anchor)) < MOST_DRIFT:
+            done = movement * drift < LEFT_BY_DRIFT
+        elif movement * left < LEFT_BY_BFGS:
             past.proposed = step
             return "new Hessian", step
     elif objective.sample is None:
         stalled = proposed is None and decrement > previous / 2
         past.stalls += stalled and decrement < ROUNDING
-        done = movement < (STALLED_STEP if stalled else EXACT_STEP) or past.stalls > MOST_STALLS
+        done = movement < EXACT_STEP or past.stalls > MOST_STALLS
     elif proposed is None:
         done = movement < SAMPLE_STEP
     elif decrement > DISAGREEMENT * previous + NOISE:
@@ -92,7 +94,8 @@ def judge(
 
 def is_stationary(objective: Objective, gradient: Array) -> bool:
     """A vast curvature, as |w|^1.3 has near 0, makes any step tiny. Only the gradient tells."""
-    return bool((np.abs(gradient) <= SLACK * objective.first_pull)[objective.kept].all())
+    kept = objective.kept
+    return all(abs(gradient[kept]) <= SLACK * objective.first_pull.take(kept, mode="wrap"))
 
 
 def only_gains(objective: Objective, theta: Array, step: Array, decrement: float) -> bool:
