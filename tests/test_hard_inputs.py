@@ -259,6 +259,17 @@ def test_tangled_tables_keep_their_first_independent_columns_and_reach_the_least
         assert own[0].mean() > own[1].mean() - 1e-9, seed
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_all_but_equal_columns_are_not_blamed_for_a_separation_elsewhere(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 4))
+    y = rng.binomial(1, expit(X[:, 0]))
+    X[:, 1], X[:, 3] = 3 * X[:, 0] + 0.03 * (np.arange(400) >= 390), 0.3 * X[:, 2]
+    X[np.flatnonzero(y)[:3], 3] += 1
+    with pytest.warns(tl.SeparationWarning):
+        assert LogisticRegression().fit(X, y).separated_ == ["x3", "x4"]
+
+
 def knotted_table(seed):
     """Columns on scales 1e10 apart, summed, and then nudged in about three rows."""
     rng = np.random.default_rng(seed)

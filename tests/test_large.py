@@ -9,14 +9,17 @@ import tracemalloc
 import numba
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_ndtr
 from test_hard_inputs import KINDS, hard_problem
 
 import theano_logreg as tl
 from theano_logreg import LogisticRegression, by_hand
-from theano_logreg.backend import rewrites, vector_math
+from theano_logreg.backend import blocks, linker, rewrites, vector_math
+from theano_logreg.backend.threads import spread_sum
 from theano_logreg.fitting.fit import prepare
 
 M = 1_000_000
@@ -75,6 +78,10 @@ def test_categories_stay_codes_and_fit_as_their_dummies_do(lambda_, numeric, tie
     plain = LogisticRegression(lambda_).fit(dummies.to_numpy(), y)
     assert_optimal(plain, dummies.to_numpy(), y)
     assert_allclose(fit.predict_proba(table), plain.predict_proba(dummies.to_numpy()), atol=1e-6)
+    if not lambda_:
+        A, theta = tl.add_intercept(dummies), np.append(fit.intercept_, fit.coef_)
+        covariance = np.linalg.inv(len(y) * by_hand.hessian(theta, A, y))
+        assert_allclose(fit.summary().table["std_err"], np.sqrt(covariance.diagonal()), 1e-8)
 
 
 def test_a_duplicate_among_a_million_rows():
@@ -95,6 +102,44 @@ def test_quasi_separation_among_a_million_rows(count):
         fit = LogisticRegression().fit(X, y)
     assert_optimal(fit, X[count:], y[count:], slice(3))
     assert fit.summary().table["coef"].iloc[-1] == np.inf
+
+
+@pytest.mark.parametrize("level", ["a", "z"])
+def test_a_rare_level_of_one_class_in_large_data(level):
+    (X, y), rng = data(200_000, 2), np.random.default_rng(0)
+    group = rng.choice(["b", "c", "d"], len(y))
+    group[np.flatnonzero(y)[::5000]] = level
+    table, rest = pd.DataFrame(X, columns=["u", "v"]).assign(group=group), group != level
+    with pytest.warns(tl.SeparationWarning, match="reference" if level == "a" else r"group\[z\]"):
+        fit = LogisticRegression().fit(table, y)
+    A = tl.add_intercept(pd.get_dummies(table[rest], drop_first=True, dtype=float))
+    peer, p = sm.Logit(y[rest], A).fit(disp=0), fit.predict_proba(table)[:, 1]
+    assert_allclose(p[rest], peer.predict(), atol=1e-7)
+    assert_allclose(fit.summary().table["std_err"][["u", "v"]], peer.bse[1:3], 1e-6)
+    assert p[~rest].min() > 1 - 1e-9
+
+
+@pytest.mark.parametrize("contrary", [0, 1])
+def test_one_row_decides_whether_a_difference_of_columns_separates(contrary):
+    X, y = data(200_000, 4)
+    X[:, 3], moved = X[:, 2], np.flatnonzero(y)[::20]
+    X[moved, 3] += 1
+    y[moved[1234]] = 1 - contrary  # a row that a sample is unlikely to have
+    if contrary:
+        return assert_optimal(LogisticRegression().fit(X, y), X, y)
+    with pytest.warns(tl.SeparationWarning, match="Quasi.* of x3, x4 go"):
+        fit = LogisticRegression().fit(X, y)
+    A, rest = tl.add_intercept(np.delete(X[:, :3], moved, axis=0)), np.delete(y, moved)
+    p = fit.predict_proba(X)[:, 1]
+    assert_allclose(np.delete(p, moved), sm.Logit(rest, A).fit(disp=0).predict(), atol=1e-7)
+    assert p[moved].min() > 1 - 1e-9
+
+
+def test_complete_separation_holds_for_rows_outside_the_sample():
+    X, _ = data(200_000, 6)
+    y = X @ np.arange(1, 7) > 0.5
+    with pytest.warns(tl.SeparationWarning, match="Complete"):
+        assert_allclose(LogisticRegression().fit(X, y).predict_proba(X)[:, 1], y, atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -195,6 +240,39 @@ def test_the_lift_through_x_is_the_models_own_gradient(loss, tier):
     assert_allclose(np.append(*cost.over(rows, np.arange(6))(theta)), [J, *g], 1e-10)
 
 
+@pytest.mark.parametrize("shape", [(150_001, 4), (9000, 70), (600, 1000)])
+def test_a_model_on_many_rows_is_the_one_by_hand(shape):
+    (X, y), model = data(*shape), tl.Model(lambda_=30)
+    A, theta = tl.add_intercept(X), np.linspace(-1, 1, shape[1] + 1) / shape[1] ** 0.5
+    J, g = by_hand.cost(theta, A, y, 30), by_hand.gradient(theta, A, y, 30)
+    assert_allclose(np.append(*model.cost_and_gradient(theta, A, y)), [J, *g], atol=1e-12)
+    assert_allclose(model.hessian(theta, A, y), by_hand.hessian(theta, A, y, 30), atol=1e-12)
+    model.theta.set_value(theta)
+    assert_allclose(
+        [model.step(A, y), *model.theta.get_value()], [J, *(theta - g / 10)], atol=1e-12
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_split"),
+    [
+        (lambda X, y: (X.T * y) @ X, True),
+        (lambda X, y: (X.T * y) @ (X + 1), True),
+        (lambda X, y: ((X**2).sum(axis=1) * y).sum() / X.sum(axis=0), True),
+        (lambda X, y: ((X - X.mean(axis=0)) ** 2).T @ y, False),
+        (lambda X, y: (X[1:] * X[:-1]).sum() + y.sum(), False),
+        (lambda X, y: X.max(axis=0) * y.sum(), False),
+        (lambda X, y: X.sum(axis=1) * y.sum(), False),
+    ],
+)
+def test_only_graphs_that_keep_rows_apart_run_in_blocks(formula, is_split, monkeypatch):
+    rng, inputs, sums = np.random.default_rng(0), [pt.dmatrix(), pt.dvector()], []
+    X, y = rng.normal(size=(200_000, 3)), rng.normal(size=200_000)
+    monkeypatch.setattr(blocks, "spread_sum", lambda *job: sums.append(job) or spread_sum(*job))
+    assert_allclose(linker.function(inputs, [formula(*inputs)])(X, y)[0], formula(X, y), 1e-9)
+    assert bool(sums) == is_split
+
+
 def test_the_short_log1p_is_accurate_from_0_to_1():
     x = np.append(np.linspace(0, 1, 2001), np.logspace(-320, 0, 2001))
     assert_allclose(rewrites.small_log1p(x), np.log1p(x), 7e-16)
@@ -275,6 +353,14 @@ def test_a_cache_that_is_cold_for_two_then_damaged_then_read_only(tmp_path):
     assert start(tmp_path, prefix=prefix).communicate() == ("2.1972\n", "")
     assert not list(tmp_path.rglob("*sweep*"))
     assert start(tmp_path / "absent", prefix=prefix).communicate() == ("2.1972\n", "")
+
+
+def test_a_kernel_on_disk_is_loaded_long_before_one_would_be_compiled(tmp_path):
+    program = FIT.replace("WAIT = -1", "WAIT, compiling.CACHED_SHARE = 1e9, 0")
+    program += "import sys; print('numba' in sys.modules)"
+    assert start(tmp_path, program).communicate() == ("2.1972\nFalse\n", "")
+    assert start(tmp_path).communicate() == ("2.1972\n", "")
+    assert start(tmp_path, program).communicate() == ("2.1972\nTrue\n", "")
 
 
 def test_ctrl_c_leaves_things_working(tmp_path):

@@ -2,29 +2,46 @@
 
 import collections
 import contextlib
+import functools
 import hashlib
 import math
+import sys
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from pytensor import config
 from pytensor.link.utils import compile_function_src
 
 WAIT = 2.0  # seconds: about what Numba takes to load and to compile one kernel
-_spent: dict[Hashable, float] = collections.defaultdict(float)
+CACHED_SHARE = 0.15  # of that wait, where the kernel is on disk already
+_spent: dict[str, float] = collections.defaultdict(float)
 
 
-def pays(job: Hashable, spent: float = 0.0, ahead: float = 0.0) -> bool:
+def pays(job: str, spent: float = 0.0, ahead: float = 0.0) -> bool:
     """The one rule: compile a job once its time on NumPy, past and at hand, exceeds the wait.
 
-    So a short job never waits, and the wait at most doubles the time of a long one. `spent` is
-    the time since the last call.
+    So a short job never waits, and the wait at most doubles the time of a long one. `job` is the
+    text that `compiled` will get, and `spent` is the time since the last call.
     """
     _spent[job] += spent
-    if _spent[job] + ahead > WAIT:
+    total = _spent[job] + ahead
+    if total > WAIT or (total > CACHED_SHARE * WAIT and _is_cached(job)):
         _spent[job] = math.inf
     return _spent[job] > WAIT
+
+
+def _key(text: str) -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + text.encode()).hexdigest()
+
+
+@functools.cache
+def _is_cached(text: str) -> bool:
+    """Whether Numba has left an index for it. To ask Numba would take most of the wait."""
+    name = "*{}.py{}{}*.nbi".format(_key(text), *sys.version_info)
+    return any(Path(config.base_compiledir, "numba").glob(name))
 
 
 def compiled(function: Any, signature: tuple[Any, ...], text: str) -> Callable[..., Any] | None:
@@ -34,8 +51,7 @@ def compiled(function: Any, signature: tuple[Any, ...], text: str) -> Callable[.
     """
     import numba
 
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    key = hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + text.encode()).hexdigest()
+    key = _key(text)
     # Numba cannot find a closure in its cache again, so the entry point is a plain function.
     name = f"{function.__name__}_{key[:32]}"
     arguments = ", ".join(f"a{i}" for i in range(len(signature)))

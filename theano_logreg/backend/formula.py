@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor import grad
+from pytensor import dprint, grad
 from pytensor.graph import ancestors, graph_replace, vectorize_graph
 from pytensor.graph.basic import equal_computations
 
@@ -71,6 +71,11 @@ class Formula:
     def at_zero(self) -> tuple[Array, Array, Array]:
         """The same at z = 0, for labels 0 and 1."""
         return self(np.zeros(2), np.arange(2.0))
+
+    @functools.cached_property
+    def text(self) -> str:
+        """What tells its kernel from any other's."""
+        return dprint(self.outputs[:2], file="str", print_type=True)
 
     def symbolic(self, z: Tensor, y: Tensor) -> Tensor:
         """The stabilised graph, applied to tensors."""

@@ -14,7 +14,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from pytensor import dprint
 from pytensor.link.utils import fgraph_to_python
 
 from ..arguments import READABLE, Array, Function
@@ -244,7 +243,7 @@ def _kernel(formula: Formula) -> Function | None:
     return compiled(
         sweep,
         (*data, _INT, _INT, _ADDRESSES, _INT, _WRITE, _READ, _WRITE, _WRITE),
-        dprint(graph, file="str", print_type=True),
+        formula.text,
     )
 
 

@@ -19,6 +19,7 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from ..arguments import Array, Function
+from .blocks import in_blocks
 from .rewrites import (
     OPEN_INNER_GRAPHS,
     MergeAll,
@@ -130,7 +131,7 @@ def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionG
 
 class NumpyLinker(JITLinker):
     def fgraph_convert(self, fgraph: FunctionGraph, **_: Any) -> Function:
-        return _printed(fgraph)
+        return in_blocks(fgraph, to_python, _printed(fgraph))
 
     def create_thunk_inputs(self, storage_map: dict[Variable, list[Any]]) -> list[list[Any]]:
         return [storage_map[v] for v in self.fgraph.inputs]

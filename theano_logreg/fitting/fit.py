@@ -12,10 +12,11 @@ from .. import arguments
 from ..arguments import Array, Table
 from ..backend.capture import loss_formula, penalty_formula
 from ..backend.formula import Formula
+from ..backend.gram import gram
 from ..backend.threads import workers
 from ..costs import Loss, Penalty, cross_entropy, l2
 from ..features import require_few
-from ..solver.linalg import EPS, gram
+from ..solver.linalg import EPS
 from ..solver.objective import Objective
 from ..solver.rows import Rows, scores_of
 from ..solver.sampling import spread_over

@@ -12,9 +12,10 @@ from ..arguments import Array
 from ..backend.capture import PenaltyFormula
 from ..backend.compiling import pays
 from ..backend.formula import Formula
+from ..backend.gram import gram
 from ..backend.threads import spread_sum
 from ..costs import assemble
-from .linalg import gram, inverse_root, qr_root, submatrix
+from .linalg import inverse_root, qr_root, submatrix
 from .rows import Block, Rows
 from .terms import Coded
 from .traits import traits_of
@@ -88,14 +89,14 @@ class Objective:
 
         if self.rows.is_small:
             return _lifted(self.rows.whole, *self.by_row(theta, self.rows.whole)[:2])
-        if pays(self.loss) and self._compiled:
+        if pays(self.loss.text) and self._compiled:
             return spread_sum(
                 functools.partial(self._in_kernel, theta), self.rows.X.stretches(SHARE_CELLS)
             )
         started = time.perf_counter()
         sums = self.rows.sum_of_pieces(part)
         spent = time.perf_counter() - started
-        pays(self.loss, spent, ahead=USUAL_SWEEPS * spent)
+        pays(self.loss.text, spent, ahead=USUAL_SWEEPS * spent)
         return sums
 
     def _in_kernel(self, theta: Array, at: range) -> Array:

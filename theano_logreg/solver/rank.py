@@ -54,9 +54,7 @@ def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] |
     if len(others):
         null[kept] = -T @ (T.T @ G[np.ix_(kept, others)])
         is_earlier = np.arange(rows.n)[:, None] <= others
-        own = np.sqrt(G.diagonal())
-        own[kept] = 1 / np.linalg.norm(T, axis=1)  # the less of its own, the rougher its entry
-        null = _cleaned(null * is_earlier, np.sqrt(G.diagonal()), own)
+        null = _cleaned(null * is_earlier, np.sqrt(G.diagonal()), kept, T)
         if rows.sum(lambda block: int(along(rows, block, null, RANK_CUTOFF).any())):
             return None
     return kept, null
@@ -86,11 +84,18 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
             kept.append(j)
         else:
             null.append(vector)
-    return np.array(kept, dtype=int), _cleaned(np.reshape(null, (-1, R.shape[1])).T, sizes, sizes)
+    found, T = np.array(kept, dtype=int), np.linalg.inv(U[: len(kept), : len(kept)])
+    return found, _cleaned(np.reshape(null, (-1, R.shape[1])).T, sizes, found, T)
 
 
-def _cleaned(null: Array, sizes: Array, own: Array) -> Array:
-    """Without the entries that are only rounding, which would seem to move rows of a rare level."""
+def _cleaned(null: Array, sizes: Array, kept: Array, T: Array) -> Array:
+    """Without the entries that are only rounding, which would seem to move rows of a rare level.
+
+    T is the inverse root of the kept columns' Gram matrix. The less of a column is its own, the
+    more rounding its entry has.
+    """
+    own = sizes.copy()
+    own[kept] = np.maximum(1 / np.linalg.norm(T, axis=1), sizes[kept] / MOST_INFLATION**0.5)
     return np.where(np.abs(null) * own[:, None] > RANK_CUTOFF * sizes @ np.abs(null), null, 0)
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..arguments import Array
+from ..backend.gram import BLOCK_CELLS, gram
 from ..backend.threads import spread_sum
-from .linalg import BLOCK_CELLS, gram, qr_root
+from .linalg import qr_root
 from .terms import Index, Matrix, Terms, as_slice
 
 T = TypeVar("T")

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arguments import Array
-from .linalg import EPS, parts
+from ..backend.gram import parts
+from .linalg import EPS
 from .newton import Result, is_minimum
 from .objective import Objective
 from .rank import along, independent, without_outliers

@@ -11,10 +11,11 @@ from pytensor import grad
 from scipy.linalg import block_diag
 
 from ..arguments import Array
+from ..backend.gram import WORTH_SHARING, gram
 from ..backend.linker import optimised, to_python
 from ..backend.threads import spread_sum
 from ..costs import softmax_cross_entropy
-from .linalg import WORTH_SHARING, gram, submatrix
+from .linalg import submatrix
 from .objective import Objective
 from .rows import Block, Rows
 from .terms import Index

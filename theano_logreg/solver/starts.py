@@ -6,8 +6,9 @@ import numpy as np
 
 from ..arguments import Array
 from ..backend.capture import loss_formula
+from ..backend.gram import gram
 from ..costs import cross_entropy
-from .linalg import gram, inverse_root, submatrix
+from .linalg import inverse_root, submatrix
 from .objective import Objective
 
 LEAST_UNEXPLAINED = 0.4  # of the labels' variance; with less, the discriminant overshoots

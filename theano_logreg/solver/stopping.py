@@ -12,13 +12,14 @@ import numpy as np
 from ..arguments import Array
 from .objective import Objective
 
-NEAR = 3e-8  # a decrement below which a pass to measure the movement is worth making
+NEAR = 1e-8  # a decrement below which a pass to measure the movement is worth making
 FLAT = 1e-12  # a decrement at which the cost has stopped falling, for any practical purpose
 ROUNDING = 1e-17  # a decrement that is lost in the rounding of the cost
 NOISE = 1e-20  # a decrement that is only the rounding of the gradient
 
 # Scores should end within 1e-6. An exact step leaves about the square of its movement.
-EXACT_STEP = 3e-4
+EXACT_STEP = 3e-5
+STALLED_STEP = 1e-4  # where rounding keeps the steps from shrinking, still 1e-8 once squared
 MOST_STALLS = 8  # steps at the level of rounding that gain nothing
 LEFT_BY_BFGS = 6e-7  # the movement that is estimated to remain after a BFGS step
 MOST_DRIFT = 0.3  # an exact Hessian is wrong by about as much as the scores have moved since
@@ -80,7 +81,7 @@ def judge(
     elif objective.sample is None:
         stalled = proposed is None and decrement > previous / 2
         past.stalls += stalled and decrement < ROUNDING
-        done = movement < EXACT_STEP or past.stalls > MOST_STALLS
+        done = movement < (STALLED_STEP if stalled else EXACT_STEP) or past.stalls > MOST_STALLS
     elif proposed is None:
         done = movement < SAMPLE_STEP
     elif decrement > DISAGREEMENT * previous + NOISE:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from ..arguments import READABLE, Array
-from .linalg import gram
+from ..backend.gram import gram
 
 MOST_COMBINATIONS = 1024  # of the levels of columns that share one code
 LOSS_CELLS = 15  # a row's loss takes as much time, and as much of the cache, as so many cells
