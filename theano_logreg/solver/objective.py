@@ -216,6 +216,9 @@ class Objective:
         T = T @ vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST))
         return np.asfortranarray(T), bool(values[0] > 0)
 
+    def margins(self, theta: Array) -> Array:
+        return self.rows.margins(theta)
+
     def movement(self, theta: Array, step: Array) -> float:
         """The most that a step changes a score: outright, or as a share of a large one."""
 

@@ -100,7 +100,10 @@ def separate(rows: Rows, kept: Array, result: Result) -> Layer | None:
     # Rows that the fit is unsure of almost certainly overlap. If so, any separating direction
     # leaves their scores alone, which leaves few directions and few rows to try.
     leaving = rows.margins(result.step) > LEAVING
-    leaving = leaving if result.reason == "runaway" and leaving.any() else margin > SURE
+    if result.reason == "runaway" and leaving.any():
+        theta = result.step
+    else:
+        leaving = margin > SURE
     _, null = independent(rest := rows.only(~leaving), kept)
     found = _search(rows, null, theta, rescale=True) if null.size else None
     if found and (found.separated == leaving).all():

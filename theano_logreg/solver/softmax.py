@@ -142,10 +142,17 @@ class SoftmaxObjective(Objective):
         T = T[self.kept] @ vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST))
         return np.asfortranarray(T), True
 
+    def _margins(self, theta: Array, block: Block) -> Array:
+        """By how much each row's own class leads each class that is still in the running."""
+        Z, Y = self._scores_and_labels(theta, block)
+        return ((Z * Y).sum(axis=1, keepdims=True) - Z)[Z != RULED_OUT]
+
+    def margins(self, theta: Array) -> Array:
+        return np.concatenate(self.rows.sum(lambda block: [self._margins(theta, block)]))
+
     def movement(self, theta: Array, step: Array) -> float:
         def most(block: Block) -> list[float]:
-            (Z, Y), change = (self._scores_and_labels(v, block) for v in (theta, step))
-            margin, change = (S - (S * Y).sum(axis=1, keepdims=True) for S in (Z, change[0]))
-            return [(np.abs(change) / (1 + np.abs(margin)))[Z > RULED_OUT].max(initial=0)]
+            margin, change = (np.abs(self._margins(v, block)) for v in (theta, step))
+            return [(change / (1 + margin)).max(initial=0)]
 
         return max(self.rows.sum(most))

@@ -101,9 +101,9 @@ def is_stationary(objective: Objective, gradient: Array) -> bool:
 
 def only_gains(objective: Objective, theta: Array, step: Array, decrement: float) -> bool:
     """Whether a step looks like the way to infinity. It is a hint, and no proof."""
-    if objective.classes > 1 or objective.sample or decrement * len(objective.rows) > LOOK_FROM:
+    if decrement * len(objective.rows) > LOOK_FROM:
         return False
-    gains = objective.rows.margins(step)
+    gains = objective.margins(step)
     if (gains < -LOSS).any() or not (gains > GAIN).any():
         return False
-    return bool((objective.rows.margins(theta)[gains > GAIN] < NEAREST).any())
+    return bool((objective.margins(theta)[gains > GAIN] < NEAREST).any())
