@@ -270,6 +270,26 @@ def test_all_but_equal_columns_are_not_blamed_for_a_separation_elsewhere(seed):
         assert LogisticRegression().fit(X, y).separated_ == ["x3", "x4"]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_terms_that_only_certain_rows_bear_on_seldom_stop_a_fit():
+    """The cost is flat to rounding along them. Newton's method alone fails on 6% of these."""
+    refused = 0
+    for seed in range(400):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(600, 2))
+        y = rng.binomial(1, expit(x @ [80, 80]))
+        X = np.hstack([x, x[:, :1] + (rng.random((600, 3)) < 0.005)])
+        try:
+            fit = LogisticRegression().fit(X, y)
+        except tl.ConvergenceError:
+            refused += 1
+            continue
+        A = tl.add_intercept(X)
+        costs = [tl.by_hand.cost(theta(f), A, y) for f in (fit, LogisticRegression(1e-9).fit(X, y))]
+        assert costs[0] < costs[1] + 1e-12, seed
+    assert refused < 12
+
+
 def knotted_table(seed):
     """Columns on scales 1e10 apart, summed, and then nudged in about three rows."""
     rng = np.random.default_rng(seed)

@@ -11,17 +11,19 @@ from ..arguments import Array
 from ..backend.capture import PenaltyFormula, loss_formula
 from ..backend.formula import Formula
 from ..costs import cross_entropy
-from .newton import Result, is_minimum, minimise
+from .newton import SAME_COST, Result, is_minimum, minimise
 from .objective import Objective
 from .overlap import judged_by, overlap_of
-from .routes import optimum
+from .rank import independent
+from .routes import optimum, plain
 from .rows import Block, Rows
 from .sampling import sample_and_rank
 from .separation import Layer
 from .softmax import SoftmaxObjective
-from .traits import traits_of
+from .traits import is_likelihood, traits_of
 
 SPOILT = 1e-4  # a rise in the cost of the rows that overlap, from going out to the limit
+NEGLIGIBLE_LOSS = 1e-13  # of a row that is certain: the cross-entropy's at a margin of 30
 LAST_DIGITS = 1e-15  # of coefficients: a cost that depends on them is only rounding
 _LOST = (
     "The classes are separated, but only by terms so nearly redundant that their limit is lost in "
@@ -105,25 +107,45 @@ def _solved(whole: Objective, sample: Rows) -> tuple[Solution, Objective]:
 
 def _finished(objective: Objective, result: Result) -> Result:
     """A converged result for rows that are not separated, or ConvergenceError."""
+    is_convex = traits_of(objective.loss).convex
+    if result.reason == "converged" and (is_convex or is_minimum(objective, result)):
+        return result
     if result.reason in ("runaway", "out of steps"):  # far outliers cause both; go on by Newton
         result = minimise(objective, result.theta)
-        nudge = LAST_DIGITS * np.random.default_rng(0).normal(size=objective.size)
-        if not objective(result.theta * (1 + nudge))[0] < result.value + SPOILT:
-            result = result._replace(reason="runaway")
-    traits = traits_of(objective.loss)
-    if not traits.convex and not is_minimum(objective, result):
+    if not is_convex and not is_minimum(objective, result):
         # A loss that levels off has plateaus, and the logistic fit is a start that avoids most.
         start = minimise(replace(objective, loss=loss_formula(cross_entropy)), 0 * result.theta)
         result = minimise(objective, start.theta)
-        if not is_minimum(objective, result):
-            result = result._replace(reason="runaway")
-    if result.reason != "converged":
-        raise ConvergenceError(
-            f"The fit did not converge ({result.reason} after {result.iterations} iterations). "
-            "A loss that levels off may have no finite optimum: try a penalty, λ > 0. Otherwise "
-            "look for a kink in the loss or penalty, or for columns that are all but redundant."
-        )
-    return result
+    if is_convex:
+        is_done = result.reason == "converged" or _is_least(objective, result)
+    else:
+        is_done = is_minimum(objective, result)
+    nudge = LAST_DIGITS * np.random.default_rng(0).normal(size=objective.size)
+    if is_done and objective(result.theta * (1 + nudge))[0] < result.value + SPOILT:
+        return result
+    raise ConvergenceError(
+        f"The fit did not converge in {result.iterations} iterations. A loss that levels off may "
+        "have no finite optimum: try a penalty, λ > 0. Otherwise look for a kink in the loss or "
+        "penalty, or for columns that are all but redundant."
+    )
+
+
+def _is_least(objective: Objective, result: Result) -> bool:
+    """Whether the cost is at its least, to rounding, though Newton's steps never settled.
+
+    They may not if only certain rows bear on some term. No loss is below 0, so the least total of
+    the other rows alone is a lower bound.
+    """
+    rows, loss = objective.rows, objective.loss
+    if objective.classes > 1 or objective.lambda_ or not is_likelihood(loss):
+        return False
+    unsure = rows.only(loss.value_and_slope(rows.margins(result.theta), 1.0)[0] > NEGLIGIBLE_LOSS)
+    if not unsure.total:
+        return False
+    others = replace(objective, rows=unsure, kept=independent(unsure, objective.kept)[0])
+    bound = plain(others, result.theta)
+    gap = objective(result.theta)[0] - bound.value * unsure.total / rows.total
+    return bound.reason == "converged" and abs(gap) < SAME_COST
 
 
 def _far_out(whole: Objective, layers: list[Layer], theta: Array) -> Array:
