@@ -61,6 +61,12 @@ def test_pictures_fold_the_plumbing_away(capfd):
     assert capfd.readouterr().err == ""
 
 
+def test_x_is_not_m_by_n_where_its_columns_are_the_samples():
+    X, W = pt.dmatrices("X", "W")
+    shown = texts(tl.draw_graph((W @ X).sum() / X.shape[1]))
+    assert "v3 = v2 / columns" in shown and "m × n" not in shown
+
+
 def test_different_expressions_read_differently():
     a, b = pt.dvector("a"), pt.dvector("b")
     texts = {

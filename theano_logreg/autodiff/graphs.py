@@ -109,7 +109,9 @@ def literal(v: Tensor) -> str | None:
         if np.ndim(axis) or axis is None:
             return "size"
         name = dimensions([of])[of][int(axis)]
-        return name if name != "?" else "rows" if axis == 0 else "columns" if axis == 1 else "size"
+        if name == "?" or (axis and name == "n"):  # X alone does not show which way round it is
+            return {0: "rows", 1: "columns"}.get(int(axis), "size")
+        return name
     if v.owner and isinstance(v.owner.op, Elemwise):
         parts = [core(u) for u in v.owner.inputs]
         if all(isinstance(u, Constant) and np.size(u.data) == 1 for u in parts):
@@ -230,7 +232,10 @@ def infix(v: Tensor, known: Names | None = None, depth: int = 6) -> str:
 def dimensions(outputs: Sequence[Tensor]) -> dict[Tensor, list[str]]:
     """Each variable's lengths: a number, the course's m or n, or ?."""
     every, sized = list(ancestors(outputs)), {}
-    for v in every:
+    # In W @ X, the samples are X's columns.
+    products = (v.owner.inputs for v in every if op_name(v) == "Dot")
+    turned = {right for left, right in products if not is_vector(left)}
+    for v in {*every} - turned:
         if (shape := _COURSE_SHAPES.get(v.name)) and _shape(v) == (None,) * len(shape):
             sized[v] = pt.tensor(dtype=v.dtype, shape=shape)
     for node in toposort(outputs):

@@ -180,7 +180,7 @@ def _something_added(circuit: Circuit, equations: Equations, edges: list[Edge]) 
         if found := _sparse_fit(
             equations, equations.columns(u, partial(suspects.ingredients, circuit, u))
         ):
-            rule = " + ".join(rules.rule(edge, circuit.names) for edge in circuit.uses(u))
+            rule = rules.whole_rule(circuit, u)
             yield Slip(
                 f"adj({circuit.names[u]}) should be {rule}. Yours is {found[0]}.",
                 into,
@@ -246,9 +246,8 @@ def _narrowed(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Slip
         return Slip("", possible or edges)
     # An elementwise rule can be undone, so the node before it explains the error just as well.
     nodes = list(dict.fromkeys(edge.source for edge in reversed(telling or possible)))[:2]
-    names, places = circuit.names, []
-    for u in nodes:
-        rule = " + ".join(rules.rule(edge, names) for edge in circuit.uses(u))
-        places.append(f"in adj({names[u]}), which should be {rule}")
+    places = (
+        f"in adj({circuit.names[u]}), which should be {rules.whole_rule(circuit, u)}" for u in nodes
+    )
     sentence = f"The error first shows {'; or else '.join(places)}."
     return Slip(sentence, [edge for edge in edges if edge.source in nodes])

@@ -139,6 +139,6 @@ def _own_slip(circuit: Circuit, v: Tensor, got: Array, trial: Trial, known: Valu
         return Slip(f"adj({name}) is wrong. It is the seed, 1.", [])
     sentence, edges, _ = locate(circuit, [trial], [v], [], known)[0]
     if not sentence or sentence.startswith("The error first"):
-        rule = " + ".join(rules.rule(edge, circuit.names) for edge in uses)
+        rule = rules.whole_rule(circuit, v)
         sentence = f"It should be {rule}, and you have {glimpse(got.reshape(circuit.shapes[v]))}."
     return Slip(f"adj({name}) is wrong. {sentence}", edges)

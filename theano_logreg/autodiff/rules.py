@@ -4,7 +4,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from ..costs import Tensor
 from . import graphs
-from .circuit import Edge
+from .circuit import Circuit, Edge
 from .graphs import Names
 
 # The slope by each operand, where a and b are the operands and f is the result.
@@ -122,6 +122,11 @@ def rule(edge: Edge, names: Names, forward: bool = False) -> str:
     axes = getattr(v.owner.op, "axis", None)
     axis = f", axis {axes[0]}" if isinstance(axes, tuple) and len(axes) < edge.source.ndim else ""
     return _MOVES[name][forward].format(g=arriving, a=texts[0], f=names[v], axis=axis)
+
+
+def whole_rule(circuit: Circuit, v: Tensor) -> str:
+    """v's adjoint, as the sum of its shares."""
+    return " + ".join(rule(edge, circuit.names) for edge in circuit.uses(v))
 
 
 def times(count: int) -> str:

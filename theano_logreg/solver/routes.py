@@ -18,7 +18,7 @@ from .starts import start_of
 NARROW = 20  # terms; with fewer, on few rows, a Hessian costs little more than a sweep
 PATIENCE = 4
 TERMS_PER_SWEEP = 30  # with many terms, it costs one more sweep for every so many
-PILOT_PATIENCE, PILOT_STEPS = 1, 10  # on the sample, whose own optimum is only near the true one
+PILOT_PATIENCE, PILOT_STEPS = 3, 8  # on the sample, whose own optimum is only near the true one
 SAMPLE_PATIENCE = 20  # BFGS learns what the sample lacks, and a new Hessian would forget it
 SHORT_CUT_STEPS = 45  # after which the sample is plainly misleading
 
