@@ -75,7 +75,8 @@ def real():
 def middle():
     """Sizes that the real tables leave out."""
     header("resampled tables, λ = 1", "ours", "fastest peer", "its time", "ratio")
-    tables, sizes = real_tables(), {"fair": [2000, 50_000], "bank": [50_000], "spambase": [50_000]}
+    tables = real_tables()
+    sizes = {"anes96": [5000], "fair": [2000, 50_000], "bank": [50_000], "spambase": [50_000]}
     for name in sorted(sizes.keys() & tables.keys()):
         for rows in sizes[name]:
             compare(name, *resampled(*tables[name], rows))
@@ -98,8 +99,10 @@ def large():
 def separated():
     header("separated terms", "λ = 0", "λ = 1", "times as long")
     tables = real_tables()
+    tables["iris"] = datasets.load_iris(return_X_y=True, as_frame=True)
     for name in sorted({"Caravan", "adult-train"} & tables.keys()):
-        tables[f"{name} resampled to 100,000"] = resampled(*tables[name], 100_000)
+        for rows in 20_000, 400_000:
+            tables[f"{name} resampled to {rows:,}"] = resampled(*tables[name], rows)
     for name, (X, y) in tables.items():
         if tl.LogisticRegression().fit(X, y).separated_:
             free, held = (

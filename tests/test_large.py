@@ -84,6 +84,15 @@ def test_categories_stay_codes_and_fit_as_their_dummies_do(lambda_, numeric, tie
         assert_allclose(fit.summary().table["std_err"], np.sqrt(covariance.diagonal()), 1e-8)
 
 
+@pytest.mark.parametrize("lambda_", [0, 1])
+def test_large_data_with_no_term_to_fit(lambda_):
+    with pytest.warns(tl.RedundancyWarning):
+        fit = LogisticRegression(lambda_, fit_intercept=False).fit(
+            np.zeros((M, 1)), np.arange(M) % 2
+        )
+    assert_allclose(fit.cost_, np.log(2))
+
+
 def test_a_duplicate_among_a_million_rows():
     X, y = data()
     X[:, 3] = X[:, 0] - 2 * X[:, 1]

@@ -335,3 +335,17 @@ def test_influence_where_a_level_has_only_zero_weights():
         effect.change[w > 0], tl.influence(LogisticRegression().fit(*rest), *rest).change
     )
     assert not effect.distance[w == 0].any()
+
+
+@pytest.mark.parametrize("seed", [3, 35, *range(100, 120)])
+def test_a_slight_penalty_of_your_own_settles_the_weights_that_move_no_score(seed):
+    rng, lambda_ = np.random.default_rng(seed), 1e-4
+    level, x = np.minimum(rng.zipf(2.5, 3000), 20), rng.normal(size=3000)
+    y = rng.random(3000) < expit(3 * x)
+    X = np.column_stack([x, *(c[:, None] == np.unique(c)[1:] for c in (level, level // 3))])
+    fit = tl.LogisticRegression(lambda_, penalty=lambda w: pt.sum(pt.sqrt(w**2 + 0.01))).fit(X, y)
+    A, theta = tl.add_intercept(X), np.append(fit.intercept_, fit.coef_)
+    root, held = np.sqrt(theta**2 + 0.01), lambda_ / 3000 * (np.arange(len(theta)) > 0)
+    gradient = tl.by_hand.gradient(theta, A, y) + held * theta / root
+    hessian = tl.by_hand.hessian(theta, A, y) + np.diag(held * 0.01 / root**3)
+    assert np.abs(np.linalg.solve(hessian, gradient)).max() < 1e-5

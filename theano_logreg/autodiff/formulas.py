@@ -1,12 +1,15 @@
-"""Read a formula in z and y from text, which may be SymPy's. Nothing in it is ever run as code."""
+"""Read a formula in z and y from text or from SymPy. Nothing in it is ever run as code."""
 
 import ast
 import functools
 import math
+import operator
 import re
 from collections.abc import Callable
+from typing import Any
 
 import pytensor.tensor as pt
+import sympy
 
 from ..backend.formula import Y, Z
 from ..backend.rewrites import constant
@@ -21,20 +24,24 @@ _OTHERS = "maximum minimum power switch where clip logaddexp eq neq lt le gt ge"
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     name: getattr(pt, name) for name in f"{_UNARY} {_OTHERS}".split()
 }
-_ALIASES = {"sigma": "sigmoid", "expit": "sigmoid", "ln": "log"}
-_ALIASES |= {"pow": "power", "ne": "neq", "sgn": "sign"}
+_ALIASES = {"sigma": "sigmoid", "expit": "sigmoid", "ln": "log", "max": "maximum", "min": "minimum"}
+_ALIASES |= {"pow": "power", "equality": "eq", "unequality": "neq", "sgn": "sign"}
+_ALIASES |= {
+    "strictlessthan": "lt",
+    "lessthan": "le",
+    "strictgreaterthan": "gt",
+    "greaterthan": "ge",
+}
 _ALIASES |= {name.replace("arc", "a"): name for name in _FUNCTIONS if "arc" in name}
 _FUNCTIONS |= {alias: _FUNCTIONS[name] for alias, name in _ALIASES.items()}
 _FUNCTIONS["Phi"] = lambda x: pt.erfc(-x / math.sqrt(2)) / 2
 _FUNCTIONS["phi"] = lambda x: pt.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
 _FUNCTIONS["heaviside"] = lambda x, at_zero=0.5: pt.switch(pt.eq(x, 0), at_zero, 1.0 * (x > 0))
-_FUNCTIONS["max"] = lambda *operands: functools.reduce(pt.maximum, operands)
-_FUNCTIONS["min"] = lambda *operands: functools.reduce(pt.minimum, operands)
-_OPERATORS: dict[type, Callable[..., Tensor]] = {
-    ast.Add: pt.add,
-    ast.Sub: pt.sub,
-    ast.Mult: pt.mul,
-    ast.Div: pt.true_div,
+_OPERATORS: dict[Any, Callable[..., Tensor]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
     ast.USub: pt.neg,
     ast.UAdd: pt.identity,
     ast.Lt: pt.lt,
@@ -43,8 +50,12 @@ _OPERATORS: dict[type, Callable[..., Tensor]] = {
     ast.GtE: pt.ge,
     ast.Eq: pt.eq,
     ast.NotEq: pt.neq,
-    ast.BitAnd: pt.mul,
-    ast.BitOr: pt.maximum,
+    sympy.Add: operator.add,
+    sympy.Mul: operator.mul,
+    sympy.Max: pt.maximum,
+    sympy.Min: pt.minimum,
+    sympy.And: operator.mul,
+    sympy.Or: pt.maximum,
 }
 _SIGNS = {
     "^": "**",
@@ -100,11 +111,27 @@ def _from_node(node: ast.expr) -> Tensor:
             return _OPERATORS[type(op)](_from_node(left), _from_node(right)).astype("float64")
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_from_node(operand))
-        case ast.Call(ast.Name("Piecewise"), [ast.Tuple([value, condition]), *others], []):
-            rest = _from_node(ast.Call(node.func, others, [])) if others else constant(math.nan)
-            is_always = getattr(condition, "value", None) is True
-            chosen = _from_node(value)
-            return chosen if is_always else pt.switch(_from_node(condition), chosen, rest)
         case ast.Call(ast.Name(name), operands, []):
             return _apply(name, [_from_node(operand) for operand in operands])
     raise ValueError(f"It has {ast.unparse(node)[:40]!r}, which is not arithmetic.")
+
+
+def from_sympy(expression: sympy.Basic) -> Tensor:
+    if expression.is_Symbol:
+        return _from_node(ast.Name(expression.name))
+    if expression.is_Atom:
+        return constant(float(bool(expression) if expression.is_Boolean else expression))
+    if isinstance(expression, sympy.Piecewise):
+        result = constant(math.nan)
+        for value, condition in reversed(expression.args):
+            chosen = from_sympy(value)
+            result = (
+                chosen
+                if condition == sympy.true
+                else pt.switch(from_sympy(condition), chosen, result)
+            )
+        return result
+    operands = [from_sympy(part) for part in expression.args]
+    if expression.func in _OPERATORS:
+        return functools.reduce(_OPERATORS[expression.func], operands)
+    return _apply(expression.func.__name__, operands)

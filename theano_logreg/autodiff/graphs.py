@@ -1,17 +1,15 @@
 """Read a PyTensor graph as a person would: with the plumbing folded away, and in infix."""
 
-import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.graph import Constant, FunctionGraph, Variable, ancestors, rewrite_graph
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.subtensor import indices_from_subtensor
 
 from ..backend import rewrites
@@ -32,10 +30,7 @@ _CALLS |= {
 }
 _PLUMBING = {"Identity", "SpecifyShape", "Alloc", "ScalarFromTensor", "TensorFromScalar"}
 _PLUMBING |= {"DeepCopyOp", "CheckAndRaise", "Assert"}
-# Two unlikely lengths stand for m and n, so that PyTensor works out the other shapes.
-_M, _N = 9001, 7001
-_COURSE_SHAPES = {"X": (_M, _N), "y": (_M,), "theta": (_N,)}
-_LENGTHS: dict[int | None, str] = {_M: "m", _N: "n", _N - 1: "n − 1", 1: "1"}
+_COURSE_SHAPES = {"X": ["m", "n"], "y": ["m"], "theta": ["n"]}
 
 
 def op_name(v: Tensor) -> str:
@@ -231,29 +226,35 @@ def infix(v: Tensor, known: Names | None = None, depth: int = 6) -> str:
 
 def dimensions(outputs: Sequence[Tensor]) -> dict[Tensor, list[str]]:
     """Each variable's lengths: a number, the course's m or n, or ?."""
-    every, sized = list(ancestors(outputs)), {}
-    # In W @ X, the samples are X's columns.
-    products = (v.owner.inputs for v in every if op_name(v) == "Dot")
-    turned = {right for left, right in products if not is_vector(left)}
-    for v in {*every} - turned:
-        if (shape := _COURSE_SHAPES.get(v.name)) and _shape(v) == (None,) * len(shape):
-            sized[v] = pt.tensor(dtype=v.dtype, shape=shape)
+    found: dict[Tensor, list[str]] = {}
+
+    def settle(v: Tensor, guess: list[str]) -> None:
+        static = getattr(v.type, "shape", ())
+        guess = guess if len(guess) == len(static) else ["?"] * len(static)
+        found[v] = [g if size is None else str(size) for size, g in zip(static, guess, strict=True)]
+
+    products = (v.owner.inputs for v in ancestors(outputs) if op_name(v) == "Dot")
+    turned = {right for left, right in products if not is_vector(left)}  # X's columns are samples
+    for v in ancestors(outputs):
+        settle(v, [] if v in turned else _COURSE_SHAPES.get(v.name, []))
     for node in toposort(outputs):
-        if sized.keys() & node.inputs:
-            with contextlib.suppress(ValueError, TypeError):  # the names meant something else
-                remade = node.op.make_node(*(sized.get(u, u) for u in node.inputs))
-                sized.update(zip(node.outputs, remade.outputs, strict=True))
-    return {
-        v: [
-            _LENGTHS.get(found, "?") if own is None else str(own)
-            for own, found in zip(_shape(v), _shape(sized.get(v, v)), strict=True)
-        ]
-        for v in every
-    }
-
-
-def _shape(v: Tensor) -> tuple[int | None, ...]:
-    return getattr(v.type, "shape", ())
+        out, op, inputs = node.outputs[0], node.op, [found[u] for u in node.inputs]
+        name, guess = op_name(out), []
+        if isinstance(op, Elemwise):
+            axes = zip(*inputs, strict=True)
+            guess = [next((s for s in axis if s not in ("1", "?")), "?") for axis in axes]
+        elif name == "DimShuffle":
+            guess = ["1" if axis == "x" else inputs[0][axis] for axis in op.new_order]
+        elif name == "Dot":
+            guess = inputs[0][:-1] + inputs[1][1:]
+        elif isinstance(op, CAReduce) and op.axis is not None:
+            guess = [size for axis, size in enumerate(inputs[0]) if axis not in op.axis]
+        elif name in ("IncSubtensor", "SpecifyShape", "Softmax", "LogSoftmax"):
+            guess = inputs[0]
+        elif name == "Subtensor" and inputs[0] == ["n"] and index(op, node.inputs[1:]) == "1:":
+            guess = ["n − 1"]
+        settle(out, guess)
+    return found
 
 
 def is_vector(v: Tensor) -> bool:

@@ -18,7 +18,7 @@ from ..backend.linker import to_python
 from ..backend.rewrites import plain
 from ..costs import Tensor
 from .algebra import SYMBOLS, at_most, in_exponentials, is_zero, to_sympy, y, z
-from .formulas import from_text
+from .formulas import from_sympy, from_text
 
 Answer: TypeAlias = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
 TRIALS = 1, -1, 0.5, -2, 3, -0.3, 0.05, 1.7, -4.1, 6, -7, 12, -12  # scores, the plainest first
@@ -92,9 +92,11 @@ def _refute(
 def _read(answer: Answer) -> Tensor:
     """The answer as a graph of `Z` and `Y`."""
     try:
-        if isinstance(answer, str | sympy.Basic):
+        if isinstance(answer, str):
             with warnings.catch_warnings(action="ignore"):
-                result = from_text(str(answer))
+                result = from_text(answer)
+        elif isinstance(answer, sympy.Basic):
+            result = from_sympy(answer)
         else:
             with no_python_equality():
                 result = answer(Z, Y)

@@ -172,6 +172,10 @@ class PenaltyFormula:
             self._first = [value, slope]
             self._second = [jacobian(slope, w, disconnected_inputs="ignore", vectorize=True)]
 
+    @functools.cached_property
+    def is_quadratic(self) -> bool:
+        return self.term is not None and not np.ptp(self.term(np.logspace(-9, 9, 37), 0.0)[2])
+
     def __call__(self, w: Array) -> tuple[float, Array]:
         if self.term is None:
             value, gradient = function([self.weights], self._first)(w)

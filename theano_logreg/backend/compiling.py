@@ -22,8 +22,9 @@ _spent: dict[str, float] = collections.defaultdict(float)
 def pays(job: str, spent: float = 0.0, ahead: float = 0.0) -> bool:
     """The one rule: compile a job once its time on NumPy, past and at hand, exceeds the wait.
 
-    So a short job never waits, and the wait at most doubles the time of a long one. `job` is the
-    text that `compiled` will get, and `spent` is the time since the last call.
+    So a short job never waits, and the wait at most doubles the time of a long one. A kernel that
+    is on disk has a shorter wait. `job` is the text that `compiled` will get, and `spent` is the
+    time since the last call.
     """
     _spent[job] += spent
     total = _spent[job] + ahead

@@ -26,10 +26,11 @@ class Overlap(NamedTuple):
 
 
 def overlap_of(whole: Objective, sample: Rows) -> Overlap:
-    """Rows that overlap in a sample overlap, and so does every combination of them.
+    """Large data are searched for separation only in their sample.
 
-    So large data need only be searched in their sample. Any other row must be separated by one of
-    the sample's layers, or else it joins the sample.
+    A direction that separates the data leaves the scores of the sample's overlap alone, and so
+    those of all the rows that it spans. Any other row must be separated by one of the sample's
+    layers, or else it joins the sample.
     """
     rows, guess = whole.rows, None
     while isinstance(sample, Sample):

@@ -25,7 +25,7 @@ SHORT_CUT_STEPS = 45  # after which the sample is plainly misleading
 
 def optimum(objective: Objective, sample: Rows, pilot: Array | None = None) -> Result:
     """`pilot` is a fit to the sample, if there is one already."""
-    if sample is objective.rows:
+    if sample is objective.rows or not len(objective.kept):
         return plain(objective)
     if pilot is None:
         rough = replace(objective, rows=sample)

@@ -11,7 +11,7 @@ from .rows import Block, Rows, over_stretches
 from .terms import Index, as_slice
 
 RARE_CLASS = 0.1  # a class with a smaller share of the rows is drawn from on its own
-OWN_ROWS = 20  # of each class: so many sampled rows that carry a column give it to about a sixth
+OWN_ROWS = 20  # of each class, that carry a column: its curvature then errs by about a sixth
 FEW_ROWS = 4  # a column that so few rows of a plain sample carry shows that it will not do
 MOST_REPAIRS = 12  # rounds of adding the rows that contradict a sample
 

@@ -62,7 +62,7 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
 
 
 def one_sided(rows: Rows, kept: Array) -> Layer | None:
-    """What `separate` gives, for the columns and levels that separate rows on their own.
+    """The layer of the rows that a single column or level separates, if there are any.
 
     That is how real tables are usually separated, and it takes no fit to see.
     """

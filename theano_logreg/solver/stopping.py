@@ -69,11 +69,11 @@ def judge(
         return "go on", step
 
     # A small decrement is not enough: the cost barely notices a rare or outlying row.
-    movement, done = objective.movement(theta, step), False
+    movement, done = _movement(objective, theta, step), False
     if not fresh:
         # Without λ, the proof of overlap needs a new Hessian anyway.
         is_exact = objective.lambda_ and objective.sample is None and movement < EXACT_STEP
-        if is_exact and (drift := objective.movement(theta, theta - past.anchor)) < MOST_DRIFT:
+        if is_exact and (drift := _movement(objective, theta, theta - past.anchor)) < MOST_DRIFT:
             done = movement * drift < LEFT_BY_DRIFT
         elif movement * left < LEFT_BY_BFGS:
             past.proposed = step
@@ -91,6 +91,17 @@ def judge(
     if done and is_stationary(objective, gradient):
         return "converged", step
     return "runaway" if decrement < FLAT and movement > RUNAWAY else "go on", step
+
+
+def _movement(objective: Objective, theta: Array, step: Array) -> float:
+    """Where the penalty's curvature varies, the weights count too: they may move and no score."""
+    movement = objective.movement(theta, step)
+    if not objective.lambda_ or objective.penalty.is_quadratic:
+        return movement
+    change, size = (
+        abs(v.reshape(objective.classes, -1)[:, 1:] * objective.units) for v in (step, theta)
+    )
+    return max(movement, (change / (1 + size)).max(initial=0))
 
 
 def is_stationary(objective: Objective, gradient: Array) -> bool:
