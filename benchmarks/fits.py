@@ -124,6 +124,12 @@ def softmax():
         versus(name, best(fit), *next(iter(ranking(peers.SOFTMAX, X, y, is_close).items())))
 
 
+def with_empty_cache(command):
+    with tempfile.TemporaryDirectory() as folder:
+        flags = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+        return float(subprocess.check_output(command, env=flags))
+
+
 def first():
     """The peer is newton-cholesky at its default tolerance. Imports are not timed."""
     header("a process's first two fits, empty cache", "ours", "peer", "its time", "ratio")
@@ -133,15 +139,15 @@ def first():
         "fit": "L(solver='newton-cholesky').fit(pd.get_dummies(X, drop_first=True), y)",
     }
     tables = real_tables()
-    names = [name for name in ("randhie", "adult-train") if name in tables]
+    names = [name for name in ("fair", "randhie", "adult-train") if name in tables]
     for name, rows in [(name, rows) for name in names for rows in (200_000, 1_000_000)]:
         times = []
         with tempfile.TemporaryDirectory() as folder:
             pd.to_pickle(resampled(*tables[name], rows), path := f"{folder}/table.pickle")
-            flags = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={folder}"}
             for side in ours, theirs:
                 command = [sys.executable, "-Wignore", "-c", FIRST_FITS.format(path=path, **side)]
-                times.append(float(subprocess.check_output(command, env=flags)))
+                turns = range(5 if rows < 500_000 else 1)
+                times.append(np.median([with_empty_cache(command) for _ in turns]))
         versus(f"{name} resampled to {rows:,}", times[0], "scikit-learn", times[1])
 
 

@@ -18,7 +18,8 @@ T = TypeVar("T")
 # Small data are copied once as one block, and every Hessian is exact.
 SMALL_ROWS, SMALL_CELLS = 60_000, 3_000_000  # beyond these, a sample's Hessian gains more
 DUMMY_CELLS = 5  # a dummy counts as so many cells, since its code is far quicker to read
-FEW_PIECES = 6  # on so few, threads lose more in passing the GIL about than they gain
+# On shorter pieces, or fewer, threads lose more in passing the GIL about than they gain.
+PIECE_CELLS, FEW_PIECES = 2**19, 3
 SAFE_OFFSET = 1e3  # in a score; its rounding is too small to be worth a pass to centre X
 CONSTANT = 1e-14  # a deviation below this share of the mean is only rounding
 
@@ -39,7 +40,7 @@ class Block(NamedTuple):
 
 
 def over_stretches(X: Terms, function: Callable[[range], T]) -> T:
-    each = X.stretches(2 * BLOCK_CELLS)
+    each = X.stretches(PIECE_CELLS)
     return spread_sum(function, each, is_brief=len(each) <= FEW_PIECES)
 
 
