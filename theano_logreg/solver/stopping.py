@@ -72,7 +72,7 @@ def judge(
     movement, done = _movement(objective, theta, step), False
     if not fresh:
         # Without λ, the proof of overlap needs a new Hessian anyway.
-        is_exact = objective.lambda_ and objective.sample is None and movement < EXACT_STEP
+        is_exact = objective.lambda_ and objective.sample is None
         if is_exact and (drift := _movement(objective, theta, theta - past.anchor)) < MOST_DRIFT:
             done = movement * drift < LEFT_BY_DRIFT
         elif movement * left < LEFT_BY_BFGS:
