@@ -39,7 +39,8 @@ class Formula:
         self.written = self.graph = graph
         if _MAY_OVERFLOW & {op_name(v) for v in ancestors([graph])}:
             self.graph = simplify([graph], stabilise=True)[0]
-        self._differentiate(_folded(self.graph))
+        half = _half(self.graph)
+        self._differentiate(self.graph if half is None else half, folded=half is not None)
         # A smooth function may be built from pieces, such as |z| and max(z, 0), that `grad` gets
         # wrong exactly where they meet. Every fit starts there, so step just off it.
         sides = np.array([self(np.array([-NUDGE, 0, NUDGE]), y)[1:] for y in (0.0, 1.0)])
@@ -51,13 +52,18 @@ class Formula:
             self.graph = _by_label(self.graph)
             self._differentiate(self.graph, guarded=True)
 
-    def _differentiate(self, graph: Tensor, guarded: bool = False) -> None:
+    def _differentiate(self, graph: Tensor, guarded: bool = False, folded: bool = False) -> None:
         slope = slope_of(graph)
         curvature = slope_of(slope)
         if guarded:  # 0 · ∞ in a tail where the loss has gone flat
             slope = pt.switch(pt.isnan(slope) & (abs(graph) < NUDGE), 0, slope)
             curvature = pt.switch(pt.isnan(curvature), 0, curvature)
-        outputs = lower(simplify([graph, slope, curvature]))
+        outputs = simplify([graph, slope, curvature])
+        if folded:  # label 1 is label 0 in a mirror, which turns the slope round
+            sign = constant(1) - constant(2) * Y
+            outputs = graph_replace(outputs, {Z: Z * sign}, strict=False)
+            outputs[1] *= sign
+        outputs = lower(outputs)
         # A constant derivative must still come out once for each row.
         self.outputs = [out if Z in set(ancestors([out])) else out + 0 * Z for out in outputs]
         self.value_and_slope = to_python([Z, Y], self.outputs[:2])
@@ -82,15 +88,13 @@ class Formula:
         return vectorize_graph(self.graph, {Z: z, Y: y})
 
 
-def _folded(graph: Tensor) -> Tensor:
-    """If label 1 at z costs what label 0 does at −z, as is usual, half of the graph will do."""
+def _half(graph: Tensor) -> Tensor | None:
+    """Label 0's graph, if label 1 at z costs what label 0 does at −z, as is usual."""
     if Y not in ancestors([graph]):
-        return graph
+        return None
     sides = ({Y: constant(0)}, {Y: constant(1), Z: -Z})
     no, yes = simplify([graph_replace(graph, side) for side in sides])
-    if not equal_computations([no], [yes]):
-        return graph
-    return graph_replace(no, {Z: Z * (1 - 2 * Y)}, strict=False)
+    return no if equal_computations([no], [yes]) else None
 
 
 def _by_label(graph: Tensor) -> Tensor:

@@ -151,7 +151,7 @@ def prepare(
     design, terms = learn(X, degree, intercept, shift=intercept and not lambda_)
     rows = Rows(terms, coded, w, np.zeros(terms.width - 1))
     if intercept:  # medians ignore outliers, and keep dummies exact
-        sample = rows.take(spread_over(rows, CENTRE_ROWS)).A[:, 1:]
+        sample = np.asarray(terms.piece(spread_over(rows, CENTRE_ROWS), rows.centre))[:, 1:]
         rows.centre = np.sort(sample, axis=0)[len(sample) // 2]
     if len(classes) > 2:
         require_few(len(classes) * rows.n, f"X, with a set of terms for {len(classes)} classes,")

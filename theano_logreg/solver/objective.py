@@ -50,6 +50,7 @@ class Objective:
     # The solver often asks twice at one θ.
     _latest: Any = field(default=(None,), init=False)
     _latest_by_row: Any = field(default=(None,), init=False)
+    _bend: Array | None = field(default=None, init=False)
 
     @property
     def size(self) -> int:
@@ -148,10 +149,11 @@ class Objective:
 
     def bend(self, theta: Array) -> Array:
         """The penalty's Hessian."""
-        P = np.zeros((len(theta), len(theta)))
-        for part in self._weights:
-            P[part, part] = self.penalty.hessian(theta[part], self.units)
-        return P
+        if self._bend is None or not self.penalty.is_quadratic:
+            self._bend = np.zeros((len(theta), len(theta)))
+            for part in self._weights:
+                self._bend[part, part] = self.penalty.hessian(theta[part], self.units)
+        return self._bend
 
     def _data_hessian(self, theta: Array) -> Array:
         def part(block: Block) -> Array:

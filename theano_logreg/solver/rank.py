@@ -38,7 +38,7 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
         R = rows.triangle(lambda block: without_outliers(block.A))
         kept, null = _one_by_one(R, varies, _rounding(np.linalg.norm(R, axis=0), rows.centre))
     constant = np.arange(rows.n)[:, None] == among[~is_varied]
-    return kept, np.hstack([null, constant])
+    return kept, np.concatenate([null, constant], axis=1)
 
 
 def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] | None:
@@ -62,7 +62,7 @@ def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] |
 
 def _rounding(sizes: Array, centre: Array) -> Array:
     """The rounding that a column came with grows with its offset, which centring has hidden."""
-    return EPS * (sizes + np.abs(np.append(0, centre)) * sizes[0])
+    return EPS * (sizes + np.abs(np.concatenate([[0], centre])) * sizes[0])
 
 
 def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
