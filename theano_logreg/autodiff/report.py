@@ -54,7 +54,7 @@ class Report:
         return html(
             paragraph(self._headline(), bold=True),
             bullets(self.mistakes),
-            paragraph(*self.notes),
+            paragraph(*self.notes) if self.notes else "",
             self.picture.img() if self.picture else "",
         )
 

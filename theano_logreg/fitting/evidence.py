@@ -15,7 +15,7 @@ class Scored(NamedTuple):
     w: Array | None
 
 
-@dataclass
+@dataclass(eq=False)
 class Evidence:
     rows: int  # of positive weight
     weight: float  # their total
