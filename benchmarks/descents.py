@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 import theano_logreg as tl
 
 WARM_UP = 4  # seconds: enough work that a loop is compiled, if it can be
+TURNS = 6  # for each side: a shared core runs at half speed for seconds at a time
 
 
 def race(name, ours, *arguments):
@@ -22,7 +23,7 @@ def race(name, ours, *arguments):
     while time.perf_counter() - started < WARM_UP:
         costs = ours().costs[:-1]
     assert np.allclose(costs, theirs())
-    times = np.min([(best(ours), best(theirs)) for _ in range(2)], axis=0)
+    times = np.min([(best(ours), best(theirs)) for _ in range(TURNS)], axis=0)
     versus(name, times[0], "JAX", times[1])
 
 

@@ -158,12 +158,14 @@ class Loop:
         return view
 
     def _join(self, shape: Shape, views: list[View], earliest: int) -> tuple[int, list[str]]:
-        """The first stage of this shape that can have these operands, and their names in it."""
+        """A stage of this shape that can have these operands, and their names in it.
+
+        It is the last such stage, where the result is likeliest to be used without being stored.
+        """
         axes = loop_axes(shape)
         sizes, entries = tuple(shape[a] for a in axes), [self._entry(v, axes) for v in views]
-        self._stages.append(Stage(sizes))
-        position, stage = next(
-            (i, stage)
+        usable = [
+            i
             for i, stage in enumerate(self._stages)
             if i >= earliest
             and stage.sizes == sizes
@@ -171,9 +173,11 @@ class Loop:
                 v.ready <= i or (v.ready == i + 1 and entry in stage.at_hand)
                 for v, entry in zip(views, entries, strict=True)
             )
-        )
-        if stage is not self._stages[-1]:
-            self._stages.pop()
+        ]
+        if not usable:
+            self._stages.append(Stage(sizes))
+        position = max(usable, default=len(self._stages) - 1)
+        stage = self._stages[position]
         for view, entry in zip(views, entries, strict=True):
             if entry not in stage.at_hand:
                 self._write_out(view)

@@ -118,7 +118,8 @@ def small_log1p(x: float) -> float:
 
 @inline
 def maximum(a: float, b: float) -> float:
-    return b if (b > a) | (b != b) else a
+    larger = b if b > a else a  # one instruction, which keeps a NaN in a
+    return b if b != b else larger
 
 
 @inline
