@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.extending import intrinsic
+from numpy.polynomial import Chebyshev, Polynomial
 from pytensor.graph import Apply
 
 from ..arguments import Function
@@ -30,9 +31,19 @@ LN2_LOW = 1.4286068203094173e-06
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 ROUNDER_BITS = 0x4338000000000000
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
-EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
-ATANH_SERIES = tuple(2 / k for k in range(21, 1, -2))
-LONG_ATANH_SERIES = tuple(2 / k for k in range(33, 1, -2))
+
+
+def _shortened(series: list[float], domain: list[float], terms: int) -> tuple[float, ...]:
+    """Fewer terms that do as well on the domain, by Chebyshev's economisation. Highest first."""
+    short = Polynomial(series).convert(domain, Chebyshev).truncate(terms)
+    return tuple(map(float, short.convert(kind=Polynomial).coef[::-1]))
+
+
+_EXP_TAIL = [1 / math.factorial(k) for k in range(2, 20)]  # (eʳ − 1 − r) / r²
+_ATANH_TAIL = [2 / k for k in range(3, 43, 2)]  # (2 atanh(s) − 2s) / s³, in powers of s²
+EXP_SERIES = _shortened(_EXP_TAIL, [-math.log(2) / 2, math.log(2) / 2], terms=10)
+ATANH_SERIES = _shortened(_ATANH_TAIL, [0, (3 - math.sqrt(8)) ** 2], terms=8)
+LONG_ATANH_SERIES = _shortened(_ATANH_TAIL, [0, 1 / 9], terms=10)
 
 
 @intrinsic
