@@ -197,6 +197,23 @@ def test_repeat_is_the_function_in_a_loop(graph, tier, steps_on_numpy):
     assert sum(steps_on_numpy) == (20 if not compiled else 5 if graph is minibatches else 0)
 
 
+@pytest.mark.parametrize("m, n", [(19, 2), (19, 3), (19, 4), (19, 5), (24, 9), (3, 13)])
+def test_compiled_products_read_nothing_beside_their_operands(m, n, monkeypatch, steps_on_numpy):
+    """Whole matrices, whose lines end in zeros, and slices, whose lines end in other entries."""
+    monkeypatch.setattr(compiling, "WAIT", -1)
+    M, w = np.random.default_rng(m * n).normal(size=(m, n)) / m, shared(n)
+
+    def moved(M, w):
+        z = M @ w
+        return w - z @ M + z[:-1] @ M[:-1] - (M[:, 1:] @ w[1:]) @ M
+
+    path = [w.get_value()]
+    for _ in range(3):
+        path.append(moved(M, path[-1]))
+    assert_allclose(tl.repeat(w @ w, [(w, moved(X, w))], {X: M}, steps=3).path, path, 1e-12)
+    assert not steps_on_numpy
+
+
 DIVISIBLE = [momentum, softmax, hidden_layer, batch_norm]
 
 

@@ -21,18 +21,11 @@ from .compiling import compiled
 from .formula import Formula, Y, Z
 from .linker import copied
 from .pointers import aligned, at, pointer, prefetch
+from .products import four_rows, loop
 from .vector_math import inline, scalar_function, switch
 
 LONGEST_BLOCK = 1024  # rows that the kernel takes through the cache at a time
 BLOCK_CELLS = {"by row": 2**11, "by column": 2**16}  # to stay in the first and second caches
-
-loop = numba.njit(
-    fastmath={"contract", "reassoc", "nsz"},
-    error_model="numpy",
-    forceinline=True,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
 
 
 @inline
@@ -43,17 +36,6 @@ def less(x: float, centre: float) -> float:
 
 # The four products take four lines of X at a time. Past the end they repeat the last line, so
 # the vectors that run across the lines have three spare entries, which are zero going in.
-
-
-@inline
-def four_rows(first: int, stride: int, i: int, count: int) -> Any:
-    here, last = first + i * stride, first + (count - 1) * stride
-    return (
-        at(here),
-        at(min(here + stride, last)),
-        at(min(here + 2 * stride, last)),
-        at(min(here + 3 * stride, last)),
-    )
 
 
 @inline

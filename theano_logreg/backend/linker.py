@@ -90,12 +90,11 @@ def _numpy_function(op: Any, node: Apply, **_: Any) -> Function:
     name = op_name(node.outputs[0])
     if isinstance(op, Elemwise) and len(node.outputs) == 1:
         return _elementwise(node)
-    if isinstance(op, DimShuffle) and sorted(op.shuffle) == list(op.shuffle):
-        if not op.drop:
-            index = tuple(None if axis == "x" else slice(None) for axis in op.new_order)
-            return lambda value: value[index]
-        if not op.augment:
-            return functools.partial(np.squeeze, axis=tuple(op.drop))
+    if isinstance(op, DimShuffle) and not op.drop:
+        index = tuple(None if axis == "x" else slice(None) for axis in op.new_order)
+        return lambda value: value.transpose(op.shuffle)[index]
+    if isinstance(op, DimShuffle) and sorted(op.shuffle) == list(op.new_order):
+        return functools.partial(np.squeeze, axis=tuple(op.drop))
     if isinstance(op, CAReduce) and name == "Sum" and node.inputs[0].dtype == "float64":
         return functools.partial(np.add.reduce, axis=op.axis, dtype=node.outputs[0].dtype)
     return np.dot if name == "Dot" else _performed(node)

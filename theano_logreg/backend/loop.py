@@ -252,36 +252,30 @@ class Loop:
         return self._alone(lines, View(view.buffer, shape, tuple(strides), offset))
 
     def _product(self, a: View, b: View, out: View) -> View:
-        """out = a @ b, by BLAS, which wants each column of `out` to be contiguous."""
+        """out = a @ b, with each column of `out` contiguous, as BLAS wants."""
         if out.strides[0] != 1 and out.strides[1]:
             return transposed(self._product(transposed(b), transposed(a), transposed(out)))
         (rows, inner), columns = a.shape, b.shape[1]
-        flip_a, lead_a = blas_layout(a)
-        if columns == 1 and (inner == 1 or b.strides[0]):
-            routine, order = "dgemv", "012{one}{a}3{b}4{zero}{out}5"
-            sizes = (inner, rows) if flip_a == ord("T") else (rows, inner)
-            settings = [flip_a, *sizes, lead_a, b.strides[0] or 1, 1]
-        else:
-            routine, order = "dgemm", "01234{one}{a}5{b}6{zero}{out}7"
-            flip_b, lead_b = blas_layout(b)
-            settings = [
-                flip_a,
-                flip_b,
-                rows,
-                columns,
-                inner,
-                lead_a,
-                lead_b,
-                max(out.strides[1], rows),
-            ]
-        self.buffers.append(Buffer((len(settings),), "int32", settings))
-        self.buffers.append(Buffer((2,), "float64", [0.0, 1.0]))
-        whole, real = f"a{len(self.buffers) - 2}", f"a{len(self.buffers) - 1}"
-        places = {"zero": f"{real}, ", "one": f"{real} + 8, "}
-        for name, view in {"a": a, "b": b, "out": out}.items():
-            places[name] = f"a{self._write_out(view).buffer} + 8 * {view.offset}, "
-        order = "".join(f"{whole} + {4 * int(c)}, " if c.isdigit() else c for c in order)
-        return self._alone([f"call({routine}, ({order.format(**places)}))"], out)
+        at_a, at_b, at_out = (f"a{self._write_out(v).buffer} + 8 * {v.offset}" for v in (a, b, out))
+        if columns == 1 and b.strides[0] == 1 and 1 in a.strides:
+            function, lines = (
+                ("dot_lines", a) if a.strides[1] == 1 else ("add_lines", transposed(a))
+            )
+            count, length = lines.shape
+            if a.offset == b.offset == "0":  # take in the zeros after a line, to fill the vectors
+                length = whole_lines(length)
+            sizes = self._settings([8 * lines.strides[0], count, length], "int64")
+            return self._alone([f"{function}(p{sizes}, {at_a}, {at_b}, {at_out})"], out)
+        (flip_a, lead_a), (flip_b, lead_b) = blas_layout(a), blas_layout(b)
+        settings = [flip_a, flip_b, rows, columns, inner, lead_a, lead_b, max(out.strides[1], rows)]
+        whole, real = self._settings(settings, "int32"), self._settings([0.0, 1.0], "float64")
+        *layout, lda, ldb, ldc = (f"a{whole} + {4 * i}" for i in range(len(settings)))
+        arguments = *layout, f"a{real} + 8", at_a, lda, at_b, ldb, f"a{real}", at_out, ldc
+        return self._alone([f"call(dgemm, ({', '.join(arguments)}))"], out)
+
+    def _settings(self, values: list[Any], dtype: str) -> int:
+        self.buffers.append(Buffer((len(values),), dtype, values))
+        return len(self.buffers) - 1
 
     def _finish_step(self, cost: View, drafts: list[View]) -> None:
         """Record the cost and the path, and only then overwrite the state."""
@@ -312,7 +306,7 @@ class Loop:
             dtype = buffer.dtype.replace("bool", "int64" if buffer.initial is None else "int8")
             lines += [f"a{i} = addresses[{i}]", f"p{i} = pointer(a{i}, np.{dtype})"]
         lines += ["for step in range(start, stop):", *_nested(steps, 1), "return stop"]
-        head = "def steps(numbers, addresses, dgemv, dgemm, team, costs, path, start, stop):"
+        head = "def steps(numbers, addresses, dgemm, team, costs, path, start, stop):"
         return "\n".join([head, *_nested(lines, 1)])
 
 

@@ -16,11 +16,12 @@ from .compiling import compiled
 from .lanes import LANE_BYTES, lane_count, meeting_place, pooled, share
 from .loop import Loop
 from .pointers import aligned, call, pointer
+from .products import add_lines, dot_lines
 from .threads import spread_sum, workers
 from .vector_math import inline, maximum, scalar_function
 from .views import strides_of
 
-_BLAS = [get_cython_function_address("scipy.linalg.cython_blas", f) for f in ("dgemv", "dgemm")]
+_DGEMM = get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
 _kernels: dict[str, Callable[..., int] | None] = {}
 
 
@@ -51,10 +52,11 @@ def _kernel(loop: Loop) -> Callable[..., int] | None:
         names = {name: scalar_function(node) for name, node in loop.functions.items()}
     except NotImplementedError:
         return None
-    names |= {f.__name__: f for f in (add, maximum, position, start_of, call, pointer, pooled)}
+    helpers = add, add_lines, call, dot_lines, maximum, pointer, pooled, position, start_of
+    names |= {f.__name__: f for f in helpers}
     steps = compile_function_src(loop.source, "steps", globals() | names)
     whole, wholes, real = numba.intp, numba.intp[::1], numba.float64
-    signature = wholes, wholes, whole, whole, wholes, real[::1], real[:, ::1], whole, whole
+    signature = wholes, wholes, whole, wholes, real[::1], real[:, ::1], whole, whole
     return _kernels.setdefault(loop.source, compiled(inline(steps), signature, loop.source))
 
 
@@ -72,7 +74,7 @@ def _lane(loop: Loop, values: dict[Variable, Any]) -> Callable[..., list[tuple[l
     def run(team: Array, state: list[Any], *steps: Any) -> list[tuple[list[Any], int]]:
         for view, value in zip(loop.state, state, strict=True):
             arrays[view.buffer][...] = value
-        done = kernel(numbers, memory.ctypes.data + loop.offsets, *_BLAS, team, *steps)
+        done = kernel(numbers, memory.ctypes.data + loop.offsets, _DGEMM, team, *steps)
         return [([arrays[view.buffer].copy() for view in loop.state], done)]
 
     return run

@@ -34,6 +34,7 @@ class Stepper:
         self.nodes = [v for node in graph.toposort() for v in node.outputs]
         self.constants = {v: v.data for v in graph.variables if isinstance(v, Constant)}
         self.step = to_python(graph.inputs, graph.outputs + self.nodes)
+        self.cost = to_python(graph.inputs, graph.outputs[:1])
         self._latest: tuple[Any, Loop | None] = None, None
 
     def every_value(self, inputs: list[Any]) -> dict[Variable, Any]:
@@ -117,6 +118,6 @@ def take_steps(
         pays(loop.source, spent)
     try:
         with alone():
-            costs[steps] = stepper.step(*state, *fixed)[0]
+            (costs[steps],) = stepper.cost(*state, *fixed)
     except IndexError:  # the last step used up the batches
         costs[steps] = math.nan

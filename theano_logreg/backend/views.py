@@ -1,5 +1,6 @@
 """How a compiled loop lays its tensors out in memory."""
 
+import functools
 from typing import NamedTuple
 
 from pytensor.graph import Variable
@@ -11,7 +12,7 @@ LINE = 8  # entries in a cache line
 class Buffer(NamedTuple):
     shape: Shape
     dtype: str
-    initial: Variable | list[float] | None  # a node's value, or BLAS's arguments
+    initial: Variable | list[float] | None  # a node's value, or a product's sizes
 
 
 class View(NamedTuple):
@@ -29,6 +30,7 @@ def loop_axes(shape: Shape) -> list[int]:
     return [axis for axis in sorted(range(len(shape)), key=shape.__getitem__) if shape[axis] > 1]
 
 
+@functools.lru_cache
 def strides_of(shape: Shape) -> Shape:
     """Each line of entries starts on a cache line, so that no vector of them straddles two."""
     strides, stride = [0] * len(shape), 1
