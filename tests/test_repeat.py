@@ -275,15 +275,9 @@ def test_the_textbook_cost_is_stabilised_as_in_pytensor(tier):
     theta = pytensor.shared(np.array([800.0]))
     cost, inputs = textbook(X, y, theta), {X: [[1.0], [1.0]], y: [1.0, 0.0]}
     assert_allclose(tl.repeat(cost, descent(cost, theta), inputs, 0).costs, [400])
-    # PyTensor 3.0.7 misses the gradient's rewrite when the cost is in the same function.
+    assert_allclose(tl.repeat(cost, descent(cost, theta), inputs, 1).theta, [799.9])
     pytensor.function([X, y], cost, updates=descent(cost, theta))(*inputs.values())
-    is_stable = np.isfinite(theta.get_value()).all()
-    theta.set_value(np.array([800.0]))
-    if is_stable:
-        assert_allclose(tl.repeat(cost, descent(cost, theta), inputs, 1).theta, [799.9])
-    else:
-        with pytest.raises(FloatingPointError):
-            tl.repeat(cost, descent(cost, theta), inputs, 1)
+    assert_allclose(theta.get_value(), [799.8])
 
 
 def test_the_cost_and_its_gradient_share_one_forward_pass():

@@ -1,11 +1,9 @@
 """Turn arguments into float64 arrays, or say what is wrong with them."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,10 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 if TYPE_CHECKING:
     import pandas as pd
 
-Array: TypeAlias = NDArray[Any]
-Table: TypeAlias = "pd.DataFrame | Array"
-Function: TypeAlias = Callable[..., Any]
-T = TypeVar("T")
+type Array = NDArray[Any]
+type Table = pd.DataFrame | Array
+type Function = Callable[..., Any]
 
 READABLE = ("float64", "float32", "int64", "int32", "uint8", "bool")  # by a fit, with no copy
 MOST_SPARSE_CELLS = 250_000_000  # a sparse matrix is written out, and this many take 2 GB
@@ -42,7 +39,7 @@ class Refusal(ValueError):
     __str__ = message
 
 
-def all_of(jobs: Iterable[Callable[[], T]]) -> list[T]:
+def all_of[T](jobs: Iterable[Callable[[], T]]) -> list[T]:
     """The jobs' results. If any refuse their input, one refusal says all that needs attention."""
     results, parts = [], list[tuple[str, str, str]]()
     for job in jobs:

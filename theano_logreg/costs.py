@@ -7,13 +7,12 @@ weights. Both are written with `pytensor.tensor`, and neither comes with a deriv
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import pytensor.tensor as pt
 
-Tensor: TypeAlias = pt.TensorVariable
-Loss = Callable[[Tensor, Tensor], Tensor]
-Penalty = Callable[[Tensor], Tensor]
+type Tensor = pt.TensorVariable
+type Loss = Callable[[Tensor, Tensor], Tensor]
+type Penalty = Callable[[Tensor], Tensor]
 
 
 def cross_entropy(z: Tensor, y: Tensor) -> Tensor:

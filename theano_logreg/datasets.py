@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
 from .tables.read import read_table
 
-Folder: TypeAlias = str | os.PathLike[str] | None
+type Folder = str | os.PathLike[str] | None
 
 _EXERCISE_2 = (
     "https://raw.githubusercontent.com/dibgerge/ml-coursera-python-assignments/"

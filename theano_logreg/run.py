@@ -20,7 +20,7 @@ from .backend.linker import Structure, leaves, values_of
 from .backend.stepping import take_steps
 from .costs import Loss, Tensor
 
-Updates = Iterable[tuple[SharedVariable, Tensor]] | Mapping[SharedVariable, Tensor]
+type Updates = Iterable[tuple[SharedVariable, Tensor]] | Mapping[SharedVariable, Tensor]
 
 MOST_RECORDED = 250_000_000  # numbers in a run's costs and path, which take 2 GB
 ROUNDING = 1e-10  # a rise in the cost below this share of its start is not a rise

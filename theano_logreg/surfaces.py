@@ -18,7 +18,7 @@ from .features import expand, monomials, zscore
 from .run import Run
 from .solver.traits import to_log_odds
 
-Features = Callable[[Array], ArrayLike]
+type Features = Callable[[Array], ArrayLike]
 
 HIGHEST_DEGREE = 15  # of a map from the original columns that is worked out
 SAME_COLUMN = 1e-7  # as a share of its largest entry

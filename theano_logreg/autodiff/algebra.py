@@ -119,7 +119,7 @@ def at_most(calls: int) -> Iterator[None]:
     sys.setprofile(watch)
     try:
         yield
-    except (_TooMuchWork, sympy.PolynomialError, RecursionError):
+    except _TooMuchWork, sympy.PolynomialError, RecursionError:
         pass
     finally:
         sys.setprofile(previous)

@@ -20,7 +20,7 @@ from ..backend.linker import leaves, refuse_stretching, to_python, values_of
 from ..costs import Tensor
 from . import graphs
 
-Values = dict[Tensor, Array]
+type Values = dict[Tensor, Array]
 
 
 def cut_loose(
@@ -127,7 +127,7 @@ class Circuit:
             if sources[new] in self.moving:
                 try:
                     share = pullback(local, new, incoming, disconnected_inputs="ignore")
-                except (NullTypeGradError, NotImplementedError):
+                except NullTypeGradError, NotImplementedError:
                     raise ValueError(
                         f"This graph cannot be traced: PyTensor has no derivative of "
                         f"{graphs.infix(v, self.names)}."

@@ -27,7 +27,7 @@ GREY, LIT = "#555555", "#d55e00"
 _INPUT, _SHARED, _STEP, _OUTPUT = "#d6eaf8", "#fde9b8", "#f4f4f4", "#d4efdf"
 _graphviz = threading.Lock()  # it keeps its work in globals, and aborts if two threads meet
 
-Link = tuple[Tensor, Tensor]  # from an operand to its user
+type Link = tuple[Tensor, Tensor]  # from an operand to its user
 
 
 class Layout(NamedTuple):

@@ -17,7 +17,7 @@ from ..backend.linker import LEFT_OUT, PASSES
 from ..costs import Tensor
 from .display import numbers
 
-Names = dict[Tensor, str]
+type Names = dict[Tensor, str]
 
 _INFIX = {"Add": "+", "Sub": "−", "Mul": "×", "TrueDiv": "/", "Pow": "^", "Dot": "@"}
 _INFIX |= {"LT": "<", "GT": ">", "LE": "≤", "GE": "≥", "EQ": "=", "NEQ": "≠"}
@@ -145,7 +145,8 @@ def names(outputs: Sequence[Tensor]) -> Names:
     """The nodes in order, each with its own name, that of its plumbing, or else v1, v2, …"""
     given = {core(v): v.name for v in ancestors(outputs) if v.name and not v.name.endswith(".T")}
     spare = (name for k in itertools.count(1) if (name := f"v{k}") not in given.values())
-    found, uses = Names(), Counter[str]()
+    found: Names = {}
+    uses = Counter[str]()
     for v in nodes(outputs):
         name = v.name if v.name and not v.name.endswith(".T") else given.get(v) or next(spare)
         uses[name] += 1  # PyTensor lets two variables share a name

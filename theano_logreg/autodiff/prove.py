@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pytensor.tensor as pt
@@ -20,7 +19,7 @@ from ..costs import Tensor
 from .algebra import SYMBOLS, at_most, in_exponentials, is_zero, to_sympy, y, z
 from .formulas import from_sympy, from_text
 
-Answer: TypeAlias = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
+type Answer = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
 TRIALS = 1, -1, 0.5, -2, 3, -0.3, 0.05, 1.7, -4.1, 6, -7, 12, -12  # scores, the plainest first
 
 
@@ -79,7 +78,7 @@ def _refute(
         with mpmath.workdps(120):  # so that rounding cannot pass for a counterexample
             try:
                 a, b = (complex(value) for value in f(mpmath.mpf(point)))
-            except (ArithmeticError, NameError, TypeError, ValueError):
+            except ArithmeticError, NameError, TypeError, ValueError:
                 continue
         if math.isfinite(abs(b)) and not abs(a - b) <= 1e-10 * (1 + abs(b)):
             yours = f"{a.real:.12g}" if not a.imag else "no real number"

@@ -87,5 +87,5 @@ def floats(result: object) -> Array:
         raise Fault(NO_RETURN)
     try:
         return np.array(result, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise Fault(f"Your function must return numbers; it returns {result!r:.80}.") from None

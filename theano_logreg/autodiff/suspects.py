@@ -15,7 +15,7 @@ from ..costs import Tensor
 from . import graphs, rules
 from .circuit import Circuit, Edge, Values
 
-Shares = Iterator[tuple[str, Array]]
+type Shares = Iterator[tuple[str, Array]]
 
 _SLOPE_NAMES = {
     "mul": "the other factor",

@@ -20,7 +20,7 @@ from .threads import spread_sum, workers
 CELLS = 2**18  # in a block: with fewer, threads spend their time passing the GIL about
 SUMMED = -1  # in the place of the rows' axis
 
-Printer = Callable[[list[Variable], list[Variable]], Function]
+type Printer = Callable[[list[Variable], list[Variable]], Function]
 
 
 def in_blocks(graph: FunctionGraph, printer: Printer, whole: Function) -> Function:

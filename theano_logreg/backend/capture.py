@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -23,7 +23,6 @@ from .formula import Formula, Y, Z, formula, slope_of
 from .linker import function
 from .rewrites import Tensor, op_name, plain
 
-T = TypeVar("T")
 _comparing = threading.RLock()
 
 
@@ -104,7 +103,7 @@ def one_entry(variable: Tensor, given: dict[Tensor, Tensor]) -> Tensor:
     return entry(variable)
 
 
-def _once_for_our_own(capture: Callable[[Any], T]) -> Callable[[Any], T]:
+def _once_for_our_own[T](capture: Callable[[Any], T]) -> Callable[[Any], T]:
     """A user's function may read a global, so it is called each time. Ours read none."""
     once = functools.cache(capture)
 

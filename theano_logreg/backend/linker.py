@@ -97,7 +97,9 @@ def _numpy_function(op: Any, node: Apply, **_: Any) -> Function:
         return functools.partial(np.squeeze, axis=tuple(op.drop))
     if isinstance(op, CAReduce) and name == "Sum" and node.inputs[0].dtype == "float64":
         return functools.partial(np.add.reduce, axis=op.axis, dtype=node.outputs[0].dtype)
-    return np.dot if name == "Dot" else _performed(node)
+    if name == "Dot":
+        return np.dot
+    return _performed(node)
 
 
 def _printed(graph: FunctionGraph) -> Function:

@@ -43,7 +43,7 @@ def constant(value: ArrayLike) -> Tensor:
 
 
 def _inner_graph(op: OpFromGraph, inputs: list[Tensor]) -> list[Tensor]:
-    inner = op.fgraph.unfreeze() if hasattr(op.fgraph, "unfreeze") else op.fgraph
+    inner = op.fgraph.unfreeze()
     return clone_replace(inner.outputs, dict(zip(inner.inputs, inputs, strict=True)))
 
 

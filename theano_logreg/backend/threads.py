@@ -11,13 +11,10 @@ import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 SHARES = 4  # at least: a sum is split by its items alone, so that no thread count changes it
 LONGEST_SHARE = 64  # items, so that Ctrl-C is noticed soon
@@ -59,7 +56,9 @@ def workers() -> Iterator[int]:
                 limit.restore_original_limits()
 
 
-def spread_sum(function: Callable[[Item], T], items: Sequence[Item], is_brief: bool = False) -> T:
+def spread_sum[Item, T](
+    function: Callable[[Item], T], items: Sequence[Item], is_brief: bool = False
+) -> T:
     """The sum of `function` over items. It may be of lists, which joins them in order.
 
     Work that `is_brief` stays in this thread.
@@ -75,7 +74,7 @@ def spread_sum(function: Callable[[Item], T], items: Sequence[Item], is_brief: b
     return functools.reduce(operator.iadd, _spread(add, shares))
 
 
-def _spread(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+def _spread[Item, T](function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
     """`map`, in order. The calling thread works too, so it notices Ctrl-C between items."""
     pool, helpers = _pool.get()
     results: list[Any] = [None] * len(items)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pytensor.graph import Variable
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 LINE = 8  # entries in a cache line
 
 

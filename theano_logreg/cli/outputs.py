@@ -37,7 +37,7 @@ def picture(result: Fit, prepared: Prepared, summary: Summary, kind: str) -> byt
     return content.getvalue()
 
 
-def _effects(figure: "Figure", result: Fit, prepared: Prepared, summary: Summary) -> None:
+def _effects(figure: Figure, result: Fit, prepared: Prepared, summary: Summary) -> None:
     design, table = result.design, summary.table.reset_index()
     dummies = {f"{design.columns[j]}[{v}]" for j, levels in design.levels.items() for v in levels}
     spreads = dict(zip(design.terms, prepared.rows.deviations(), strict=True))

@@ -6,7 +6,7 @@ from ..arguments import Array, listed
 from ..solver.rows import Rows
 from .design import Design
 
-Cause = tuple[str, str, str]  # a sentence, and its remedies in Python and on the command line
+type Cause = tuple[str, str, str]  # a sentence, and its remedies in Python and on the command line
 
 
 def causes_of_separation(

@@ -23,7 +23,7 @@ STRIDE = 1.5  # the first step in log λ; each later one is longer by as much
 SAME_LAMBDA = 1e-3  # in log λ
 WIDE_RANGE = 15  # in log λ: terms whose sizes differ by more give the loss several valleys
 
-Split = tuple[Rows, Rows]  # to fit, and to judge by
+type Split = tuple[Rows, Rows]  # to fit, and to judge by
 
 
 def too_rare(rows: Rows, folds: int) -> Array:

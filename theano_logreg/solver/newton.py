@@ -25,7 +25,7 @@ LEVEL = 1e-7  # a rise in the cost, as a share of it, that rounding could have m
 LEVEL_DECREMENT = 1e-6  # a promised gain so small that such rounding could hide it
 CUTS = 0.1, 0.5  # the least and the most of a failed step to try next
 
-Reason = Literal["converged", "runaway", "stuck", "out of steps"]
+type Reason = Literal["converged", "runaway", "stuck", "out of steps"]
 
 
 class Result(NamedTuple):

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from ..backend.gram import BLOCK_CELLS, gram
 from ..backend.threads import spread_sum
 from .linalg import qr_root
 from .terms import Index, Matrix, Terms, as_slice
-
-T = TypeVar("T")
 
 # Small data are copied once as one block, and every Hessian is exact.
 SMALL_ROWS, SMALL_CELLS = 60_000, 3_000_000  # beyond these, a sample's Hessian gains more
@@ -39,7 +37,7 @@ class Block(NamedTuple):
         return (2 * self.y - 1) * (self.A @ theta)
 
 
-def over_stretches(X: Terms, function: Callable[[range], T]) -> T:
+def over_stretches[T](X: Terms, function: Callable[[range], T]) -> T:
     each = X.stretches(PIECE_CELLS)
     return spread_sum(function, each, is_brief=len(each) <= FEW_PIECES)
 
@@ -119,7 +117,7 @@ class Rows:
         each = self.sum(lambda block: [qr_root(weighted(block))])
         return each[0] if len(each) == 1 else qr_root(np.vstack(each))
 
-    def only(self, mask: Array) -> "Rows":
+    def only(self, mask: Array) -> Rows:
         return replace(self, w=mask * (1.0 if self.w is None else self.w))
 
     def scores(self, theta: Array) -> Array:
@@ -145,7 +143,7 @@ class Rows:
         found = np.sqrt(self.sum(lambda block: block.w @ (block.A - mean) ** 2) / self.total)[1:]
         return np.where(found > CONSTANT * np.abs(mean[1:] + self.centre), found, 1.0)
 
-    def sum(self, function: Callable[[Block], T]) -> T:
+    def sum[T](self, function: Callable[[Block], T]) -> T:
         """The sum of `function` over blocks of the live rows, written out.
 
         It may be of lists, which joins them in order.
@@ -156,7 +154,7 @@ class Rows:
         starts = range(0, len(live), size)
         return spread_sum(lambda i: function(self.take(live[i : i + size])), starts)
 
-    def sum_of_pieces(self, function: Callable[[Block], T]) -> T:
+    def sum_of_pieces[T](self, function: Callable[[Block], T]) -> T:
         """The same, but far quicker on large data: dummies stay codes, and a weight may be 0."""
         if self.is_small:
             return function(self.whole)

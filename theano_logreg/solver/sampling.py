@@ -50,7 +50,7 @@ class Sample(Rows):
     is_small = True
 
     @classmethod
-    def of(cls, rows: Rows, index: Array, stands_for: Array) -> "Sample":
+    def of(cls, rows: Rows, index: Array, stands_for: Array) -> Sample:
         A, _, w, _ = rows.take(index)
         fields = rows.X, rows.y[index], w * stands_for, rows.centre
         return cls(*fields, source=rows, index=index, stands_for=stands_for, A=A)
@@ -61,7 +61,7 @@ class Sample(Rows):
     def lacks(self, mask: Array) -> Array:
         return np.setdiff1d(np.flatnonzero(mask), self.index, assume_unique=True)
 
-    def widened(self, new: Array) -> "Sample | None":
+    def widened(self, new: Array) -> Sample | None:
         """With some of the source's rows at `new` added; or None if that is no use."""
         if not len(new) or self.repairs == MOST_REPAIRS:
             return None

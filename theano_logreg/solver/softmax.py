@@ -47,7 +47,7 @@ class Contests(Rows):
     sum_of_pieces = Rows.sum  # contests have no codes
 
     @classmethod
-    def of(cls, rows: Rows, classes: int) -> "Contests":
+    def of(cls, rows: Rows, classes: int) -> Contests:
         w = None if rows.w is None else rows.w.repeat(classes - 1)
         centre = np.tile(np.append(0, rows.centre), classes)[1:]
         y = np.ones(len(rows) * (classes - 1), np.uint8)

@@ -36,7 +36,7 @@ LOOK_FROM = 0.1  # a decrement, as a share of one row's loss
 GAIN, LOSS = 0.5, 0.02  # in margin: Newton's method adds about 1 a step to the nearest such row's
 NEAREST = 15  # a margin; rows beyond it gain much from any step
 
-Verdict = Literal["converged", "runaway", "stuck", "new Hessian", "go on"]
+type Verdict = Literal["converged", "runaway", "stuck", "new Hessian", "go on"]
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -17,7 +17,7 @@ WIDE = 36  # cells; wider rows get runs up to 4 times as long, as each column co
 LONG = 10_000  # rows
 SHORT_ROW = 8  # numbers; a block of shorter rows is quicker by column
 
-Index: TypeAlias = Array | range
+type Index = Array | range
 
 
 class Lookup(NamedTuple):
@@ -73,13 +73,13 @@ class Coded:
             sums[places] = np.bincount(codes, slopes, len(table)) @ table
         return sums
 
-    def __abs__(self) -> "Coded":
+    def __abs__(self) -> Coded:
         return self._each(np.abs)
 
-    def __pow__(self, power: int) -> "Coded":
+    def __pow__(self, power: int) -> Coded:
         return self._each(lambda entries: entries**power)
 
-    def _each(self, function: Callable[[Array], Array]) -> "Coded":
+    def _each(self, function: Callable[[Array], Array]) -> Coded:
         lookups = [lookup._replace(table=function(lookup.table)) for lookup in self.lookups]
         return Coded(function(self.numbers), self.places, lookups, self.width)
 
@@ -95,7 +95,7 @@ class Coded:
         return G
 
 
-Matrix: TypeAlias = Any  # an array, or a Coded one
+type Matrix = Any  # an array, or a Coded one
 
 
 @dataclass

@@ -11,7 +11,7 @@ from .cells import decimal_marks, is_number
 
 SPACES = " "  # any run of spaces or tabs
 DELIMITERS = ("\t", ";", ",", "|", SPACES)  # the earlier wins a tie
-Record = tuple[int, list[str]]  # the number of a row's last line, and its cells
+type Record = tuple[int, list[str]]  # the number of a row's last line, and its cells
 _SINGLE_QUOTED = re.compile(r"(^|[\n\t;,|] *)'[^'\n]*'( *[\n\t;,|]| '| \d|$)")
 csv.field_size_limit(2**31 - 1)  # the wrong delimiter makes one vast cell of a line
 

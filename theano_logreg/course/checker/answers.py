@@ -18,7 +18,7 @@ from ...autodiff.report import NO_RETURN, Fault, explain_exception, floats
 from ...by_hand import sigmoid
 from .roles import Roles
 
-Parts = list[tuple[str, Any]]  # of a result, each with its key if it has one
+type Parts = list[tuple[str, Any]]  # of a result, each with its key if it has one
 
 
 class Problem(NamedTuple):

@@ -22,7 +22,7 @@ from .answers import Problem
 
 SHAPES = [(7, 5), (10, 5), (8, 6)]
 ENTRIES = [0, 1, 2, 3, -1]  # of θ: all those of the first shape
-Gradient = Callable[[Problem], Array | float]
+type Gradient = Callable[[Problem], Array | float]
 
 
 class Probes(NamedTuple):

@@ -40,7 +40,7 @@ _VECTORS, _FLAG = ["flat", "column", "row"], [False, True]
 _FORMS, _PLACES = ["arrays", "np.matrix", "lists", "pandas"], ["first", "last", "dict", "tuple"]
 _EVERY = itertools.product(_VECTORS, _VECTORS, _FLAG, _FLAG, _FORMS, _FLAG, _PLACES, _FLAG)
 LAYOUTS = list(filter(_is_usual, map(Layout._make, _EVERY)))
-LAYOUTS.sort(key=lambda it: sum(map(operator.ne, it, Layout())))
+LAYOUTS.sort(key=lambda it: sum(map(operator.ne, it, Layout(), strict=True)))
 LAYOUTS.sort(key=lambda it: (it.one_row, it.signed, it not in (Layout(), DEEP_LEARNING)))
 
 
@@ -124,7 +124,7 @@ def read(
                 if of_cost if cost_only else of_gradient == 1 and settled:
                     return [answer if strict or cost_only else _with_own_intercept(answer, judge)]
                 if is_likely:
-                    score = 2 * round(of_gradient) + of_cost
+                    score = 2 * round(of_gradient) + int(of_cost)
                     scored.setdefault(got.round(9).tobytes(), (score, answer))
         if scored:
             best = max(score for score, _ in scored.values())

@@ -52,8 +52,8 @@ class Slot(NamedTuple):
     kind: str  # "positional", "keyword", "global" or "attribute"
 
 
-Roles = dict[Slot, str]
-Options = list[str | None]  # the likeliest first; None leaves a slot as it is
+type Roles = dict[Slot, str]
+type Options = list[str | None]  # the likeliest first; None leaves a slot as it is
 
 
 def hints(name: str) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from ...arguments import Array, Function
 from ...by_hand import sigmoid
 
-Slips = dict[str, Function]  # the right choice has the sentence ""
+type Slips = dict[str, Function]  # the right choice has the sentence ""
 
 
 def _total(values: Array, axis: int = 2) -> Array:
