@@ -60,7 +60,6 @@ class _Log(Feature):
         reason: object = None,
     ) -> None:
         name, before, after = str(reason), graphs.infix(old), graphs.infix(new)
-        name = "a stabilising pattern" if name.startswith("e(") else name  # these have no name
         if before != after and "merge" not in name.lower() and "constant_folding" not in name:
             self.entries.setdefault((name, before, after), [clone_replace(v) for v in (old, new)])
 
