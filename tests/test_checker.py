@@ -337,6 +337,13 @@ def test_a_function_that_cannot_be_called_has_its_globals_named():
     assert "could not call" in mistake and "global FEATURES" in mistake
 
 
+def test_an_error_quotes_the_line_of_a_file_that_was_run_and_then_edited(tmp_path):
+    path = tmp_path / "homework.py"
+    for line in "return X.T @ misspelt", "return X.T @ misspelt_again":
+        path.write_text(f"def gradient(theta, X, y):\n    {line}\n")
+        assert line in str(tl.check_gradient(runpy.run_path(str(path))["gradient"]))
+
+
 def test_the_shared_learner_cases(shared):
     cases = runpy.run_path(str(shared.parent / "learner_cases.py"))
     reports = {name: (tl.check_gradient(f), truth) for name, f, truth in cases["CASES"]}

@@ -81,7 +81,8 @@ class _Engine:
             return op.apply(*map(self.value, POINTS[0][: len(op.operands)])) is not None
         except (AttributeError, TypeError, NotImplementedError, AssertionError) as error:
             # It is a slip, and no absence, if the learner's own code was entered.
-            entered = any(f.filename != __file__ for f in traceback.extract_tb(error.__traceback__))
+            frames = traceback.walk_tb(error.__traceback__)
+            entered = any(frame.f_code.co_filename != __file__ for frame, _ in frames)
             is_typo = isinstance(error, AttributeError) and "'int'" not in str(error)
             lacks_constants = any(map(str.isdigit, op.text)) and not is_typo
             if lacks_constants or not entered or isinstance(error, NotImplementedError):

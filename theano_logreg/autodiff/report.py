@@ -1,5 +1,6 @@
 """What every checker returns, and how a learner's own errors are told."""
 
+import linecache
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,10 +62,14 @@ class Report:
 
 def learners_line(error: BaseException) -> str:
     """The last line on the way to an error that is neither ours nor a library's."""
-    frames = traceback.extract_tb(error.__traceback__)
     foreign = (_OURS, str(Path(np.__file__).parent.parent), str(Path(traceback.__file__).parent))
-    own = [f for f in frames if not f.filename.startswith(foreign) and f.name != "fgraph_to_python"]
-    return (own[-1].line or "") if own else ""
+    # extract_tb would warn, in Python 3.15, of a learner's file that was run and not imported.
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        code = frame.f_code
+        if not code.co_filename.startswith(foreign) and code.co_name != "fgraph_to_python":
+            linecache.checkcache(code.co_filename)  # the file may have been edited
+            return linecache.getline(code.co_filename, number).strip()
+    return ""
 
 
 def explain_exception(error: BaseException) -> str:
