@@ -21,7 +21,7 @@ from .compiling import compiled
 from .formula import Formula, Y, Z
 from .linker import copied
 from .pointers import aligned, at, pointer, prefetch
-from .products import four_rows, loop
+from .products import any_order, four_rows
 from .vector_math import inline, scalar_function, switch
 
 LONGEST_BLOCK = 1024  # rows that the kernel takes through the cache at a time
@@ -30,7 +30,7 @@ BLOCK_CELLS = {"by row": 2**11, "by column": 2**16}  # to stay in the first and 
 
 @inline
 def less(x: float, centre: float) -> float:
-    """x − centre, shielded from the reordering that `loop` allows."""
+    """x − centre, shielded from the reordering that `any_order` allows."""
     return x - centre
 
 
@@ -83,7 +83,7 @@ def fetch_two_rows(first: int, stride: int, n: int) -> None:
         prefetch(first + stride + offset)
 
 
-@loop
+@any_order
 def scores_by_row(
     first: int, stride: int, count: int, n: int, centre: Array, theta: Array, z: Array
 ) -> None:
@@ -99,7 +99,7 @@ def scores_by_row(
         z[i], z[i + 1], z[i + 2], z[i + 3] = p, q, r, s
 
 
-@loop
+@any_order
 def gradient_by_row(
     first: int, stride: int, count: int, n: int, centre: Array, slope: Array, out: Array
 ) -> None:
@@ -112,7 +112,7 @@ def gradient_by_row(
             out[j] += p * less(a[j], o) + q * less(b[j], o) + r * less(c[j], o) + s * less(d[j], o)
 
 
-@loop
+@any_order
 def scores_by_column(
     columns: Array, j: int, count: int, centre: Array, theta: Array, z: Array
 ) -> None:
@@ -124,7 +124,7 @@ def scores_by_column(
         z[i] += p * less(a[i], e) + q * less(b[i], f) + r * less(c[i], g) + s * less(d[i], h)
 
 
-@loop
+@any_order
 def gradient_by_column(
     columns: Array, j: int, count: int, centre: Array, slope: Array, out: Array
 ) -> None:
@@ -143,7 +143,7 @@ def gradient_by_column(
 
 
 def _losses(row: Function) -> Function:
-    @loop
+    @any_order
     def losses(z: Array, bias: float, y: Array, w: Array, count: int) -> tuple[float, float]:
         """Overwrite scores with weighted slopes. Return the sums of the losses and slopes."""
         total = slopes = 0.0
@@ -178,7 +178,7 @@ def _kernel(formula: Formula) -> Function | None:
         return None
     losses = _losses(inline(row))
 
-    @loop
+    @any_order
     def sweep(
         sources: Array,  # each column's address, its stride, and its type's place in READABLE
         stride: int,  # bytes from row to row where rows are adjacent floats; otherwise 0

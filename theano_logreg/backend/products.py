@@ -1,6 +1,8 @@
 """A matrix times a vector, inside a compiled loop. On small ones a call to BLAS takes longer.
 
-The matrix is `count` lines of `n` adjacent entries. Four lines at a time share a pass.
+The matrix is `count` lines of `n` adjacent entries. Four lines at a time share a pass. `sizes`
+holds the bytes from one line to the next, `count` and `n`; the other arguments are addresses.
+A fit has its own products in `kernels.py`, which centre X and fetch the next block as they go.
 """
 
 from typing import Any
@@ -10,7 +12,8 @@ import numba
 from .pointers import at
 from .vector_math import inline
 
-loop = numba.njit(
+# Like `inline`, but sums may be taken in any order, so that they vectorise.
+any_order = numba.njit(
     fastmath={"contract", "reassoc", "nsz"},
     error_model="numpy",
     forceinline=True,
@@ -31,7 +34,7 @@ def four_rows(first: int, stride: int, i: int, count: int) -> Any:
     )
 
 
-@loop
+@any_order
 def dot_lines(sizes: Any, first: int, vector: int, result: int) -> None:
     """Each line's dot product with the vector."""
     stride, count, n = sizes[0], sizes[1], sizes[2]
@@ -47,18 +50,19 @@ def dot_lines(sizes: Any, first: int, vector: int, result: int) -> None:
         out[i], out[min(i + 1, last)], out[min(i + 2, last)], out[min(i + 3, last)] = p, q, r, s
 
 
-@loop
+@any_order
 def add_lines(sizes: Any, first: int, vector: int, result: int) -> None:
     """The sum of the lines, each times its entry of the vector."""
     stride, count, n = sizes[0], sizes[1], sizes[2]
-    x, out, spare = at(vector), at(result), (count - 1) % 4 + 1
+    x, out = at(vector), at(result)
+    singly = (count - 1) % 4 + 1  # the first one to four lines, which leave a multiple of four
     for j in range(n):
         out[j] = x[0] * at(first)[j]
-    for i in range(1, spare):
+    for i in range(1, singly):
         line, weight = at(first + i * stride), x[i]
         for j in range(n):
             out[j] += weight * line[j]
-    for i in range(spare, count, 4):
+    for i in range(singly, count, 4):
         a, b, c, d = four_rows(first, stride, i, count)
         p, q, r, s = x[i], x[i + 1], x[i + 2], x[i + 3]
         for j in range(n):

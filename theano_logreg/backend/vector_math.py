@@ -41,6 +41,8 @@ def _shortened(series: list[float], domain: list[float], terms: int) -> tuple[fl
 
 _EXP_TAIL = [1 / math.factorial(k) for k in range(2, 20)]  # (eʳ − 1 − r) / r²
 _ATANH_TAIL = [2 / k for k in range(3, 43, 2)]  # (2 atanh(s) − 2s) / s³, in powers of s²
+# Each domain is the range of r or s² below. The counts are the fewest that lose no digits, and
+# even, as `_polynomial` needs.
 EXP_SERIES = _shortened(_EXP_TAIL, [-math.log(2) / 2, math.log(2) / 2], terms=10)
 ATANH_SERIES = _shortened(_ATANH_TAIL, [0, (3 - math.sqrt(8)) ** 2], terms=8)
 LONG_ATANH_SERIES = _shortened(_ATANH_TAIL, [0, 1 / 9], terms=10)

@@ -32,7 +32,10 @@ def loop_axes(shape: Shape) -> list[int]:
 
 @functools.lru_cache
 def strides_of(shape: Shape) -> Shape:
-    """Each line of entries starts on a cache line, so that no vector of them straddles two."""
+    """Each line of entries starts on a cache line, so that no vector of them straddles two.
+
+    The gap after a line holds zeros, and must keep them: a product reads to the end of the gap.
+    """
     strides, stride = [0] * len(shape), 1
     for axis in reversed(loop_axes(shape)):
         strides[axis], stride = stride, whole_lines(stride * shape[axis])
