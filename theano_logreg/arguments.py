@@ -41,7 +41,8 @@ class Refusal(ValueError):
 
 def all_of[T](jobs: Iterable[Callable[[], T]]) -> list[T]:
     """The jobs' results. If any refuse their input, one refusal says all that needs attention."""
-    results, parts = [], list[tuple[str, str, str]]()
+    results = []
+    parts = list[tuple[str, str, str]]()
     for job in jobs:
         try:
             results.append(job())

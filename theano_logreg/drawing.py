@@ -94,14 +94,17 @@ def colour(k: int) -> str:
 
 
 def scatter(data: Points, ax: Axes | None) -> Axes:
-    names, values, many = list(data.X.columns), data.X.to_numpy(), len(data.classes) > 2
+    names = list(data.X.columns)
+    values = data.X.to_numpy()
+    many = len(data.classes) > 2
     height = "probability" if many else f"probability that {data.target} = {data.classes[1]}"
     ax = axes(ax, *[*names, height][:2])
     heights = values[:, 1] if len(names) == 2 else -0.03 * (1 + data.y) if many else data.y
     share = MOST_POINTS / len(values)
     drawn = np.random.default_rng(0).random(len(values)) < share
     for k, name in enumerate(data.classes):
-        rows, label = drawn & (data.y == k), f"{data.target} = {name}"
+        rows = drawn & (data.y == k)
+        label = f"{data.target} = {name}"
         label += f" ({share:.1%} drawn)" if share < 1 else ""
         style = {"marker": "o^sDvPX*"[k % 8], "color": colour(k)} if many else _COURSE_MARKERS[k]
         style = {"markersize": 4} | style | ({"markersize": 2} if len(values) > CROWD else {})
@@ -112,7 +115,8 @@ def scatter(data: Points, ax: Axes | None) -> Axes:
 
 def grid(data: Points, size: int) -> tuple[list[Array], Array]:
     """Evenly spaced values that cover each column, and every combination of them as rows."""
-    low, high = data.X.min().to_numpy(), data.X.max().to_numpy()
+    low = data.X.min().to_numpy()
+    high = data.X.max().to_numpy()
     pad = np.where(high > low, 0.06 * (high - low), 0.5)
     sides = list(np.linspace(low - pad, high + pad, size).T)
     return sides, np.column_stack([side.ravel() for side in np.meshgrid(*sides)])
@@ -156,7 +160,8 @@ def draw_fit(
         regions(ax, sides, odds)
     else:
         if shade:
-            heights, levels = chances[:, 1].reshape(GRID, GRID), np.linspace(0, 1, 11)
+            heights = chances[:, 1].reshape(GRID, GRID)
+            levels = np.linspace(0, 1, 11)
             shading = ax.contourf(*sides, heights, levels, cmap="RdBu", alpha=0.45)
             ax.figure.colorbar(shading, ax=ax).set_label(meaning, parse_math=False)
         label = "boundary" if boundary(ax, sides, odds) else "boundary (out of view)"

@@ -41,9 +41,12 @@ class Model:
         lambda_: float = 0.0,
         intercept: bool = True,
     ) -> None:
-        self.loss, self.penalty, self.intercept = loss, penalty, bool(intercept)
+        self.loss = loss
+        self.penalty = penalty
+        self.intercept = bool(intercept)
         # The same two functions, checked, and rewritten if they could overflow.
-        loss, penalty = loss_formula(loss).symbolic, penalty_formula(penalty).symbolic
+        loss = loss_formula(loss).symbolic
+        penalty = penalty_formula(penalty).symbolic
 
         # A shared variable keeps its value between calls. Theta is sized by the first step.
         self.theta = theta = pytensor.shared(np.zeros(0), name="theta", shape=(None,))

@@ -133,7 +133,8 @@ def plot_path(
     pair = list(plane or (n - 2, n - 1))
     if len(set(pair)) != 2 or not set(pair) <= set(range(n)):
         raise ValueError(f"plane must be two different positions in a theta of {n}; got {pair}.")
-    path, ax = whole[:, pair], axes(ax, *(f"θ[{j}]" for j in pair))
+    path = whole[:, pair]
+    ax = axes(ax, *(f"θ[{j}]" for j in pair))
     count = sum(np.size(line.get_xdata()) > 1 for line in ax.lines)
     if not ax.collections:
         _contours(run, whole, pair, ax)
@@ -146,7 +147,9 @@ def plot_path(
 
 
 def _contours(run: Run, path: Array, pair: list[int], ax: Axes) -> None:
-    cost, start, move = surfaces.cost_of(run), path[0], path[-1] - path[0]
+    cost = surfaces.cost_of(run)
+    start = path[0]
+    move = path[-1] - path[0]
     pad = 0.35 * (np.ptp(path[:, pair], axis=0).max() or 1.0)
     large = max(np.shape(value)[:1] for value in run.values.values()) > (drawing.MOST_POINTS,)
     low, high = path[:, pair].min(axis=0) - pad, path[:, pair].max(axis=0) + pad
@@ -197,7 +200,8 @@ def plot_lambdas(
     if ax is None:
         import matplotlib.pyplot as plt
 
-        rows, columns = -(-count // 2), min(count, 2)
+        rows = -(-count // 2)
+        columns = min(count, 2)
         figure = plt.figure(figsize=(4.2 * columns, 4 * rows), layout="constrained")
         panels = np.array([figure.add_subplot(rows, columns, k + 1) for k in range(count)])
     for fit, panel in zip(fits, np.ravel(panels).tolist(), strict=True):

@@ -112,8 +112,10 @@ def repeat(
     """
     if not isinstance(cost, TensorVariable) or cost.ndim:
         raise TypeError(f"cost must be a scalar PyTensor expression; got {cost!r:.60}.")
-    steps, pairs = arguments.whole(steps, "steps", least=0), _checked(cost, updates)
-    updated, outputs = list(pairs), [cost, *pairs.values()]
+    steps = arguments.whole(steps, "steps", least=0)
+    pairs = _checked(cost, updates)
+    updated = list(pairs)
+    outputs = [cost, *pairs.values()]
     values = values_of(list(dict.fromkeys(updated + leaves(outputs))), inputs)
     start = values[updated[0]] if updated and getattr(updated[0], "ndim", 0) == 1 else np.zeros(0)
     if (steps + 1) * (len(start) + 1) > MOST_RECORDED:
@@ -127,7 +129,8 @@ def repeat(
     def record(count: int) -> Run:
         return Run(costs[:count], path[:count] if path.size else None, cost, values, updated)
 
-    structure, done = Structure(list(values), outputs), 0
+    structure = Structure(list(values), outputs)
+    done = 0
     try:
         with np.errstate(all="ignore"):
             for state, done in take_steps(structure, list(values.values()), costs, path):

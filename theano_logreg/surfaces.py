@@ -57,7 +57,8 @@ def of_run(run: Run, X: Array, features: Features | None) -> Callable[..., Array
         raise ValueError(
             "To draw a run's boundary, its cost needs one input of rows and one of labels."
         )
-    (label,), given = labels, data[labels[0]]
+    (label,) = labels
+    given = data[labels[0]]
     choices = (
         np.eye(given.shape[1])[:, None] if given[0].size > 1 else np.unique(given, axis=0)[:, None]
     )
@@ -69,7 +70,8 @@ def of_run(run: Run, X: Array, features: Features | None) -> Callable[..., Array
         # A counter at 0 picks the first batch, which is the one row.
         counters = {v: 0 * run.values[v] for v in run.updated if "int" in getattr(v, "dtype", "")}
         moved = {} if theta is None else {run.updated[0]: theta}
-        rows, values = pt.constant(A[:, None]), run.values | counters | moved
+        rows = pt.constant(A[:, None])
+        values = run.values | counters | moved
         batches = [{design: rows, label: pt.constant(choice)} for choice in choices]
         costs = [vectorize_graph(run.graph, batch) for batch in batches]
         scores = -np.transpose(_stabilised(costs)({v: values[v] for v in leaves(costs)}))

@@ -106,7 +106,8 @@ def at_most(calls: int) -> Iterator[None]:
 
     Unlike a clock, a count gives the same answer on a slow or busy machine.
     """
-    made, previous = itertools.count(), sys.getprofile()
+    made = itertools.count()
+    previous = sys.getprofile()
 
     def watch(frame: FrameType, event: str, _: object) -> None:
         code = frame.f_code
@@ -138,7 +139,8 @@ def _terms(expression: Expr) -> int:
         return (sum if expression.is_Add else math.prod)(map(_terms, expression.args))
     if not (expression.is_Pow and expression.exp.is_Rational):
         return 1
-    base, power = _terms(expression.base), int(abs(expression.exp))
+    base = _terms(expression.base)
+    power = int(abs(expression.exp))
     if base > 1 and (power > 200 or math.comb(base + power - 1, power) > 100_000):
         raise _TooMuchWork
     return math.comb(base + power - 1, power)
@@ -158,7 +160,8 @@ def in_exponentials(expression: Expr) -> Expr:
 def tidy(expression: Expr, calls: int = 200_000) -> Expr:
     """The shortest of a few equal forms. SymPy's `simplify` can run for minutes."""
     expression = expression.xreplace(_NORMAL) if expression.has(sympy.erf) else expression
-    h, forms = sigma(z), [expression]
+    h = sigma(z)
+    forms = [expression]
     with at_most(calls):
         with_h = expression.xreplace({sigma(-z): 1 - h, softplus(-z): softplus(z) - z})
         odds = {sympy.exp(k * z): (h / (1 - h)) ** k for k in (-2, -1, 1, 2)}
@@ -172,11 +175,13 @@ def tidy(expression: Expr, calls: int = 200_000) -> Expr:
 
 def _as_in_books(product: Expr) -> Expr:
     """(σ − y)·σ·(1 − σ), where SymPy prefers (y − σ)·σ·(σ − 1)."""
-    factors, sign = [], 1
+    factors = []
+    sign = 1
     for factor in sympy.Mul.make_args(product):
         base, power = factor.as_base_exp()
         if power.is_Integer and any(base in (p - 1, y - p) for p in (sigma(z), Phi(z))):
-            factor, sign = (-base) ** power, sign * (-1) ** power
+            factor = (-base) ** power
+            sign = sign * (-1) ** power
         factors.append(factor)
     return sympy.Mul(sign, *factors)
 

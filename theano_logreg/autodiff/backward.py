@@ -56,7 +56,8 @@ def check_backward(
     received = [v for v in circuit.wrt if v in (*positional, *keywords.values())]
     given = circuit.given | {v: np.asarray(x) for v, x in inputs.items() if v not in circuit.given}
 
-    trials, wrong = list[Trial](), set()
+    trials = list[Trial]()
+    wrong = set()
     for point, at in _points(circuit, received):
         values = {v: np.array(x)[()] for v, x in (given | point).items()}
         try:
@@ -98,7 +99,8 @@ def _saturates(circuit: Circuit, at: Pass) -> bool:
 
 
 def _swaps(circuit: Circuit, trial: Trial, wrong: list[Tensor]) -> Iterator[Slip]:
-    names, (at, errors) = circuit.names, trial
+    names = circuit.names
+    at, errors = trial
     for a, b in itertools.combinations(wrong, 2):
         if errors[a].shape == errors[b].shape:
             gap = at.adjoints[b] - at.adjoints[a]
@@ -131,12 +133,14 @@ def _binding(
 
 def _points(circuit: Circuit, movable: list[Tensor]) -> Iterator[tuple[Values, Pass]]:
     """The given point, then others: zeros, ones and small weights hide many slips."""
-    rng, found = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    found = 0
     size = sum(value.size for value in circuit.values().values())
     for attempt in range(4 * MOST_POINTS):
         point = {}
         for v in movable:
-            value, noise = circuit.given[v], rng.normal(size=circuit.given[v].shape)
+            value = circuit.given[v]
+            noise = rng.normal(size=circuit.given[v].shape)
             scale = max(
                 np.sqrt(np.mean(value**2)), 1 / np.sqrt(len(value) if value.ndim > 1 else 1)
             )

@@ -122,7 +122,8 @@ class Picture:
     def img(self, scale: float = 1) -> str:
         """An untrusted notebook loses its SVG elements and its scripts, but keeps this."""
         address = f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
-        alt, width = escape(self.description[:500]), round(scale * self.width)
+        alt = escape(self.description[:500])
+        width = round(scale * self.width)
         return f'<img alt="{alt}" src="{address}" width="{width}" style="max-width:100%">'
 
     def save(self, path: str | os.PathLike[str]) -> None:

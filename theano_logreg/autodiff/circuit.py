@@ -31,7 +31,8 @@ def cut_loose(
     Its derivatives by those variables, which come by position, are v's local rules. With `fold`,
     broadcasts and casts on the way in belong to the operation.
     """
-    inputs, loose = list(v.owner.inputs), {}
+    inputs = list(v.owner.inputs)
+    loose = {}
     for i, u in enumerate(inputs):
         if (source := graphs.core(u) if fold else u) in among:
             loose[i] = new = source.type()
@@ -42,7 +43,8 @@ def cut_loose(
 def _runner(output: Tensor, loose: dict[Tensor, Tensor], last: Tensor) -> Callable[..., Array]:
     """A function of the nodes' values and of one more. `loose` says what stands for which node."""
     inputs = [u for u in leaves([output]) if u is not last]
-    run, sources = to_python([*inputs, last], [output]), [loose.get(u, u) for u in inputs]
+    run = to_python([*inputs, last], [output])
+    sources = [loose.get(u, u) for u in inputs]
     return lambda values, extra: np.asarray(run(*(values[u] for u in sources), extra)[0])
 
 
@@ -88,7 +90,8 @@ class Circuit:
                 else f"{cost!r:.60}"
             )
             raise TypeError(f"The expression must be a PyTensor scalar; got {got}.")
-        self.names, self.output = graphs.names([cost]), graphs.core(cost)
+        self.names = graphs.names([cost])
+        self.output = graphs.core(cost)
         self._refuse(cost, most)
         self.given: Values = values_of(leaves([cost]), inputs)
         floats = [v for v in self.names if v in self.given and v.dtype.startswith("float")]
@@ -98,7 +101,8 @@ class Circuit:
                 f"wrt has {listed(strangers)}, which is no float input of the expression."
             )
 
-        self.moving, self.edges = dict.fromkeys(self.wrt), list[Edge]()
+        self.moving = dict.fromkeys(self.wrt)
+        self.edges = list[Edge]()
         for v in self.names:
             if v.dtype.startswith("float") and any(u in self.moving for u in graphs.operands(v)):
                 self.moving[v] = None
@@ -121,7 +125,9 @@ class Circuit:
             raise ValueError(f"This graph has {len(self.names):,} nodes, and the limit is {most}.")
 
     def _edges_of(self, v: Tensor) -> list[Edge]:
-        (local, loose), incoming, edges = cut_loose(v, self.names), v.type(), []
+        local, loose = cut_loose(v, self.names)
+        incoming = v.type()
+        edges = []
         sources = {new: graphs.core(v.owner.inputs[i]) for i, new in loose.items()}
         for i, new in loose.items():
             if sources[new] in self.moving:
@@ -170,7 +176,8 @@ class Circuit:
         tangents = dict(seeds)
         for edge in reversed(self.edges):
             if edge.source in tangents and edge.node not in held:
-                given, still = tangents[edge.source], np.zeros(values[edge.node].shape)
+                given = tangents[edge.source]
+                still = np.zeros(values[edge.node].shape)
                 share = edge.forward(values, given) if given.any() else still  # 0 · NaN is NaN
                 tangents[edge.node] = tangents.get(edge.node, 0) + share
         return tangents

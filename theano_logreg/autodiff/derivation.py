@@ -129,11 +129,13 @@ def _chain(loss: Tensor) -> tuple[list[Line], Line]:
     steps = [node.outputs[0] for node in toposort([loss]) if Z in set(ancestors(node.outputs))]
     symbols = SYMBOLS | {v: sympy.Symbol(f"u_{i}") for i, v in enumerate(steps, 1)}
     symbols[loss] = sympy.Symbol("ell")
-    lines, paths = [], {Z: [list[Line]()]}
+    lines = []
+    paths = {Z: [list[Line]()]}
     for v in steps:
         local, loose = cut_loose(v, paths, fold=False)
         inner = {new: symbols[v.owner.inputs[i]] for i, new in loose.items()} | {Y: SYMBOLS[Y]}
-        parts, paths[v] = [line("{} &= {}", symbols[v], to_sympy(local, inner))], []
+        parts = [line("{} &= {}", symbols[v], to_sympy(local, inner))]
+        paths[v] = []
         for i, new in loose.items() if v.dtype == "float64" else []:
             factor = line("∂{}/∂{}", symbols[v], inner[new])
             parts.append(line("{} &= {}", factor, to_sympy(slope_of(local, new), inner)))

@@ -72,7 +72,8 @@ def lay_out(
 def _layout(
     widths: dict[Tensor, list[float]], results: Sequence[Tensor], form: list[list[int]], way: str
 ) -> Layout:
-    ids, levels = {v: str(i) for i, v in enumerate(widths)}, dict[Tensor, int]()
+    ids = {v: str(i) for i, v in enumerate(widths)}
+    levels = dict[Tensor, int]()
     slots: dict[Tensor, list[tuple[float, float]]] = {}
     links = [(u, v) for v in widths for u in dict.fromkeys(graphs.operands(v)) if u in ids]
     lines = [
@@ -106,7 +107,8 @@ def _layout(
     boxes, arrows = {}, {}
     for v, size in sizes.items():
         fill = _SHARED if isinstance(v, SharedVariable) else _STEP if v.owner else _INPUT
-        (x, y), (across, down) = centres[ids[v]] - size / 2, size
+        x, y = centres[ids[v]] - size / 2
+        across, down = size
         boxes[v] = box = Box(x, y, across, down, _OUTPUT if v in results else fill)
         slots[v] = [(box.x + x, box.y + y) for x, y in slots[v]]
     for u, v in links:

@@ -117,7 +117,8 @@ def check_engine(value: type) -> Report:
         raise TypeError(
             f"value must be a class such as micrograd's Value; got {type(value).__name__}."
         )
-    engine, report = _Engine(value), Report()
+    engine = _Engine(value)
+    report = Report()
     try:
         if missing := [
             name for name in ("data", "grad", "backward") if not hasattr(value(1.0), name)
@@ -138,7 +139,8 @@ def check_engine(value: type) -> Report:
 
 
 def _mistakes(engine: _Engine, present: list[Operation]) -> Iterator[str]:
-    first, start = present[0], POINTS[0][: len(present[0].operands)]
+    first = present[0]
+    start = POINTS[0][: len(present[0].operands)]
     if not engine.run(first.apply, start)[0].any():
         engine.needs_seed = True
         if not engine.run(first.apply, start)[0].any():
@@ -176,7 +178,8 @@ def _local(engine: _Engine, op: Operation) -> str | None:
         if point[0] < 0 and op.text in ("a.log()", "a.sqrt()"):
             continue
         at = ", ".join(f"{name} = {x}" for name, x in zip(op.operands, point, strict=True))
-        got, true = op.apply(*map(engine.value, point)).data, op.apply(*point)
+        got = op.apply(*map(engine.value, point)).data
+        true = op.apply(*point)
         if not _same(got, true):
             return f"The value of {op.text} is wrong: at {at} it is {got:.4g}, not {true:.4g}."
         for name, got, true in zip(op.operands, *engine.run(op.apply, point), strict=True):
@@ -190,7 +193,8 @@ def _local(engine: _Engine, op: Operation) -> str | None:
 
 def _in_a_chain(engine: _Engine, op: Operation, join: Function) -> str | None:
     """`join` has the right local rule. Its own rule runs first, so its other slips do not show."""
-    point, count = POINTS[0][: len(op.operands)], len(op.operands)
+    point = POINTS[0][: len(op.operands)]
+    count = len(op.operands)
     local = engine.run(op.apply, point)[1]
 
     def scaled(*leaves: Any) -> Any:

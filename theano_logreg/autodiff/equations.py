@@ -36,7 +36,9 @@ class Equations:
         held: Collection[Tensor],
         count: int = EQUATIONS,
     ) -> None:
-        rng, self.trials, seen = np.random.default_rng(0), trials, []
+        rng = np.random.default_rng(0)
+        self.trials = trials
+        seen = []
         self.tangents: list[list[Values]] = [[] for _ in trials]
         for (at, errors), tangents in zip(trials, self.tangents, strict=True):
             for v in results:

@@ -100,7 +100,8 @@ def literal(v: Tensor) -> str | None:
         if op_name(v) == "Shape_i":
             axis = v.owner.op.i
         else:
-            of, axis = core(of).owner.inputs[0], getattr(core(v.owner.inputs[-1]), "data", None)
+            of = core(of).owner.inputs[0]
+            axis = getattr(core(v.owner.inputs[-1]), "data", None)
         if np.ndim(axis) or axis is None:
             return "size"
         name = dimensions([of])[of][int(axis)]
@@ -156,7 +157,8 @@ def names(outputs: Sequence[Tensor]) -> Names:
 
 def operation(v: Tensor, arguments: Sequence[str]) -> str:
     """v's operation, written around the texts of its operands."""
-    name, op = op_name(v), v.owner.op
+    name = op_name(v)
+    op = v.owner.op
     if name == "Pow" and arguments[0].startswith("−"):
         arguments = [f"({arguments[0]})", arguments[1]]
     if name == "Pow" and arguments[1] == "2":
@@ -203,7 +205,8 @@ def index(op: Any, inputs: Sequence[Tensor]) -> str:
 
 def infix(v: Tensor, known: Names | None = None, depth: int = 6) -> str:
     """v on one line, down to its inputs or to the variables that have a name in `known`."""
-    known, v = known or {}, core(v)
+    known = known or {}
+    v = core(v)
 
     def operand(u: Tensor) -> str:
         text = known.get(u) or infix(u, known, depth - 1)
@@ -239,8 +242,11 @@ def dimensions(outputs: Sequence[Tensor]) -> dict[Tensor, list[str]]:
     for v in ancestors(outputs):
         settle(v, [] if v in turned else _COURSE_SHAPES.get(v.name, []))
     for node in toposort(outputs):
-        out, op, inputs = node.outputs[0], node.op, [found[u] for u in node.inputs]
-        name, guess = op_name(out), []
+        out = node.outputs[0]
+        op = node.op
+        inputs = [found[u] for u in node.inputs]
+        name = op_name(out)
+        guess = []
         if isinstance(op, Elemwise):
             axes = zip(*inputs, strict=True)
             guess = [next((s for s in axis if s not in ("1", "?")), "?") for axis in axes]

@@ -29,7 +29,8 @@ class Slip(NamedTuple):
 
 def upstream(circuit: Circuit, v: Tensor, held: Collection[Tensor]) -> list[Edge]:
     """The edges whose shares reach v, nearest first."""
-    reached, edges = {v}, []
+    reached = {v}
+    edges = []
     for edge in reversed(circuit.edges):
         if edge.source in reached:
             edges.append(edge)
@@ -71,7 +72,8 @@ def locate(
     ]
     if several := next(_several_changes(circuit, trials[0], wrong, open_edges), None):
         return several
-    slips, left = [], wrong if wrong[1:] else []
+    slips = []
+    left = wrong if wrong[1:] else []
     while left:  # a slip that explains one result may explain others too
         slip = explain(left[:1])
         rest = [v for v in left[1:] if slip.sentence and slip.edges[0] in reach[v]]
@@ -114,11 +116,9 @@ def _factor(c: float) -> str:
 
 
 def _scaled(circuit: Circuit, edge: Edge, factor: float) -> Slip:
-    u, v, uses = (
-        circuit.names[edge.source],
-        circuit.names[edge.node],
-        len(circuit.uses(edge.source)),
-    )
+    u = circuit.names[edge.source]
+    v = circuit.names[edge.node]
+    uses = len(circuit.uses(edge.source))
     if abs(factor) < EXACT and uses > 1:
         return Slip(f"{u} is used {rules.times(uses)}, and the share through {v} is lost.", [edge])
     if abs(factor) < EXACT:
@@ -158,11 +158,9 @@ def _own_slope(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Ite
     for edge in edges:
         slopes = equations.columns(edge.source, partial(suspects.other_slopes, circuit, edge))
         if found := _sparse_fit(equations, slopes):
-            v, u, op = (
-                circuit.names[edge.node],
-                circuit.names[edge.source],
-                graphs.op_name(edge.node).lower(),
-            )
+            v = circuit.names[edge.node]
+            u = circuit.names[edge.source]
+            op = graphs.op_name(edge.node).lower()
             right = rules.slope(edge, circuit.names)
             should = (
                 f"{op}'s slope is {right}"

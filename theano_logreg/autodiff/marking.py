@@ -45,7 +45,9 @@ def is_close(v: Tensor, error: Array, at: Pass, tolerance: float) -> bool:
 
 
 def misshapen(circuit: Circuit, v: Tensor, got: Array, at: Pass) -> Slip | None:
-    name, flat, uses = circuit.names[v], got.squeeze(), circuit.uses(v)
+    name = circuit.names[v]
+    flat = got.squeeze()
+    uses = circuit.uses(v)
     if flat.shape == at.adjoints[v].squeeze().shape:
         return None
     why = "An adjoint has the shape of its node."
@@ -72,7 +74,9 @@ def _known_as(circuit: Circuit, v: Tensor, onward: bool) -> Iterator[str]:
 
 
 def report_on(circuit: Circuit, slips: list[Slip]) -> Report:
-    names, report, lit = circuit.names, Report(ok=False), []
+    names = circuit.names
+    report = Report(ok=False)
+    lit = []
     for sentence, edges, _ in slips:
         lit += [(edge.source, edge.node) for edge in (edges[:1] if sentence else edges)]
         for edge in edges:
@@ -97,8 +101,10 @@ def report_on(circuit: Circuit, slips: list[Slip]) -> Report:
 
 def check_adjoints(circuit: Circuit, answers: dict[str, ArrayLike | None]) -> Report:
     """Mark each adjoint against what follows from the learner's own earlier ones."""
-    values, names = circuit.values(), circuit.names
-    true, own = Pass(values, *circuit.backward(values)), {names[v]: v for v in circuit.moving}
+    values = circuit.values()
+    names = circuit.names
+    true = Pass(values, *circuit.backward(values))
+    own = {names[v]: v for v in circuit.moving}
     by_name = {alias: v for name, v in own.items() for alias in names_for(name)} | own
     if not answers or answers.keys() - by_name:
         unknown = listed(answers.keys() - by_name) or "none"
@@ -109,7 +115,8 @@ def check_adjoints(circuit: Circuit, answers: dict[str, ArrayLike | None]) -> Re
     known: Values = {}
     slips, right, inherited = [], [], []
     for v in [v for v in reversed(names) if v in given]:
-        got, (adjoints, shares) = floats(given[v], names[v]), circuit.backward(values, known)
+        got = floats(given[v], names[v])
+        adjoints, shares = circuit.backward(values, known)
         at = Pass(values, adjoints | known, shares)
         if got.size == 1 and not np.ptp(true.adjoints[v]):  # it stands for entries that are equal
             got = np.full(values[v].shape, got.item())
@@ -134,7 +141,8 @@ def check_adjoints(circuit: Circuit, answers: dict[str, ArrayLike | None]) -> Re
 
 
 def _own_slip(circuit: Circuit, v: Tensor, got: Array, trial: Trial, known: Values) -> Slip:
-    name, uses = circuit.names[v], circuit.uses(v)
+    name = circuit.names[v]
+    uses = circuit.uses(v)
     if not uses:
         return Slip(f"adj({name}) is wrong. It is the seed, 1.", [])
     sentence, edges, _ = locate(circuit, [trial], [v], [], known)[0]

@@ -59,7 +59,9 @@ class _Log(Feature):
         new: Tensor,
         reason: object = None,
     ) -> None:
-        name, before, after = str(reason), graphs.infix(old), graphs.infix(new)
+        name = str(reason)
+        before = graphs.infix(old)
+        after = graphs.infix(new)
         if before != after and "merge" not in name.lower() and "constant_folding" not in name:
             self.entries.setdefault((name, before, after), [clone_replace(v) for v in (old, new)])
 
@@ -90,7 +92,8 @@ def why_nan(expression: Tensor, inputs: Mapping[Tensor, ArrayLike]) -> Diagnosis
             None, [f"Every node is finite. The result is {numbers(value)}."], [], value, value
         )
 
-    graph, log = FunctionGraph(outputs=[expression], clone=True, copy_inputs=False), _Log()
+    graph = FunctionGraph(outputs=[expression], clone=True, copy_inputs=False)
+    log = _Log()
     graph.attach_feature(log)
     rewritten = graphs.optimised(graph, clone=False).outputs[0]
     (after,) = evaluate([rewritten], inputs)

@@ -41,7 +41,8 @@ class Proof:
 def prove(answer: Answer, right: Tensor) -> Proof:
     """Whether an answer equals a graph of the scalars `Z` and `Y`, at y = 0 and at y = 1."""
     yours = _read(answer)
-    pairs, tried = [], 0
+    pairs = []
+    tried = 0
     with at_most(500_000):
         both = [to_sympy(graph, SYMBOLS) for graph in (yours, right)]
         pairs = [[side.subs(y, label) for side in both] for label in (0, 1)]
@@ -60,7 +61,8 @@ def prove(answer: Answer, right: Tensor) -> Proof:
 
 def _in_range(graphs: list[Tensor], label: int) -> list[float]:
     """Scores at which nothing overflows a float. mpmath would go on, however long it took."""
-    f, points = to_python([Z, Y], graphs), []
+    f = to_python([Z, Y], graphs)
+    points = []
     for point in TRIALS:
         with contextlib.suppress(FloatingPointError), np.errstate(all="ignore", over="raise"):
             f(np.float64(point), np.float64(label))

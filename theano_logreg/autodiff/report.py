@@ -80,7 +80,8 @@ def explain_exception(error: BaseException) -> str:
         return UNANSWERED
     if isinstance(error, SystemExit):
         return "Your function calls exit: it should return its answer."
-    line, first = learners_line(error), str(error).strip().split("\n\n")[0].split("\nApply node")[0]
+    line = learners_line(error)
+    first = str(error).strip().split("\n\n")[0].split("\nApply node")[0]
     text = " ".join(first.split())
     text = (text if len(text) < 240 else text[:240].rpartition(" ")[0] + " …").rstrip(".")
     where = f" at `{line}`" if line else ""

@@ -54,7 +54,8 @@ def _operands(v: Tensor, names: Names) -> list[str]:
 
 def slope(edge: Edge, names: Names) -> str | None:
     """None unless the node works entry by entry."""
-    name, texts = graphs.op_name(edge.node), _operands(edge.node, names)
+    name = graphs.op_name(edge.node)
+    texts = _operands(edge.node, names)
     if not isinstance(edge.node.owner.op, Elemwise):
         return None
     if name == "Mul":
@@ -92,10 +93,8 @@ def spread_over(edge: Edge) -> str:
 
 
 def _product(edge: Edge, names: Names, arriving: str) -> str:
-    (a, b), vectors = (
-        _operands(edge.node, names),
-        [graphs.is_vector(u) for u in edge.node.owner.inputs],
-    )
+    a, b = _operands(edge.node, names)
+    vectors = [graphs.is_vector(u) for u in edge.node.owner.inputs]
     if all(vectors) and all(edge.node.broadcastable):
         return f"{arriving} × {[b, a][edge.position]}"
     if edge.position:
@@ -107,7 +106,8 @@ def _product(edge: Edge, names: Names, arriving: str) -> str:
 
 def rule(edge: Edge, names: Names, forward: bool = False) -> str:
     """The edge's share of its source's adjoint, or of its node's tangent."""
-    v, name = edge.node, graphs.op_name(edge.node)
+    v = edge.node
+    name = graphs.op_name(edge.node)
     arriving = f"d({names[edge.source]})" if forward else f"adj({names[v]})"
     if (factor := slope(edge, names)) is not None:
         over = "" if forward else spread_over(edge)

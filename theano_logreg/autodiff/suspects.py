@@ -48,9 +48,14 @@ class Pass(NamedTuple):
 
 def changed_rules(circuit: Circuit, edge: Edge, at: Pass, stand_ins: bool = True) -> Shares:
     """Slips, each by its sentence. `stand_ins` adds every other value in each operand's place."""
-    names, (values, adjoints, shares) = circuit.names, at
-    v, u, op = names[edge.node], names[edge.source], graphs.op_name(edge.node).lower()
-    incoming, share, slope = adjoints[edge.node], shares[edge], rules.slope(edge, names)
+    names = circuit.names
+    values, adjoints, shares = at
+    v = names[edge.node]
+    u = names[edge.source]
+    op = graphs.op_name(edge.node).lower()
+    incoming = adjoints[edge.node]
+    share = shares[edge]
+    slope = rules.slope(edge, names)
     rule = f"The rule from {v} to {u}"
 
     def back(adjoint: Array = incoming, changes: Values | None = None) -> Array:
@@ -104,8 +109,11 @@ def changed_rules(circuit: Circuit, edge: Edge, at: Pass, stand_ins: bool = True
 
 def other_slopes(circuit: Circuit, edge: Edge, at: Pass) -> Shares:
     """For a node that keeps its operand's shape: simple slopes, to make the learner's own from."""
-    values, incoming, names = at.values, at.adjoints[edge.node], circuit.names
-    factor, own = rules.slope(edge, names), f"adj({names[edge.node]})"
+    values = at.values
+    incoming = at.adjoints[edge.node]
+    names = circuit.names
+    factor = rules.slope(edge, names)
+    own = f"adj({names[edge.node]})"
     yield "", at.shares[edge]
     if factor is None and not _alike(values[edge.source], incoming):
         return
@@ -123,8 +131,10 @@ def other_slopes(circuit: Circuit, edge: Edge, at: Pass) -> Shares:
 
 def ingredients(circuit: Circuit, u: Tensor, at: Pass) -> Shares:
     """What is at hand when the adjoint of u is made, to make the learner's own from."""
-    (values, adjoints, _), names = at, circuit.names
-    adjoint, own = adjoints[u], "the right value"
+    values, adjoints, _ = at
+    names = circuit.names
+    adjoint = adjoints[u]
+    own = "the right value"
     yield from [("", adjoint), (own, adjoint), ("1", np.ones(())), (f"|{own}|", abs(adjoint))]
     for w, name in names.items():
         if _alike(values[w], adjoint) and adjoint.size > 1:
@@ -132,7 +142,9 @@ def ingredients(circuit: Circuit, u: Tensor, at: Pass) -> Shares:
             yield from [(name, x), (f"{own} × {name}", adjoint * x)]
             yield f"{own} × {name} × (1 − {name})", adjoint * x * (1 - x)
     for edge in circuit.uses(u):
-        v, incoming, out = names[edge.node], adjoints[edge.node], values[edge.node]
+        v = names[edge.node]
+        incoming = adjoints[edge.node]
+        out = values[edge.node]
         if incoming.shape != adjoint.shape:
             continue
         yield f"adj({v})", incoming
@@ -162,7 +174,8 @@ def _entering(edge: Edge, values: Values) -> tuple[int, ...]:
 
 def _spread(edge: Edge, values: Values, incoming: Array) -> Array | None:
     """The node's adjoint in the source's shape, if the node keeps that or only reduces it."""
-    shape, axis = values[edge.source].shape, getattr(edge.node.owner.op, "axis", None)
+    shape = values[edge.source].shape
+    axis = getattr(edge.node.owner.op, "axis", None)
     if isinstance(axis, tuple) and incoming.ndim + len(axis) == len(shape):
         return np.broadcast_to(np.expand_dims(incoming, axis), shape)
     return np.broadcast_to(incoming, shape) if incoming.shape in (shape, ()) else None

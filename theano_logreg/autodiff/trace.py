@@ -107,7 +107,8 @@ class Trace:
         if not isinstance(step, int | np.integer) or not 0 < abs(step) <= count:
             raise ValueError(f"step must be from 1 to {count}; got {step!r}.")
         number = step if step > 0 else count + 1 + step
-        (layout, captions, scale), now = self._layout, self.steps[number - 1]
+        layout, captions, scale = self._layout
+        now = self.steps[number - 1]
         shapes = layout.shapes(now.lit, backward=now.value is None)
         shapes.append(layout.boxes[now.node]._replace(fill="#fff3e0", stroke=draw.LIT, weight=2))
         texts = {
@@ -122,7 +123,8 @@ class Trace:
         ]
 
         # The caption keeps its size on the screen, however much the graph has to shrink.
-        line, size = (draw.LINE + 2) / scale, FONT_SIZE / scale
+        line = (draw.LINE + 2) / scale
+        size = FONT_SIZE / scale
         lines = [
             (f"Step {number} of {count}. {self._key}", draw.GREY),
             *((text, INK) for text in captions[number - 1]),
@@ -231,7 +233,8 @@ def _backward(circuit: Circuit, values: Values) -> list[Step]:
     ]
     so_far: Values = {}
     for edge, share in circuit.backward(values)[1].items():
-        u, is_first = edge.source, edge.source not in so_far
+        u = edge.source
+        is_first = edge.source not in so_far
         share = (share + np.zeros(values[u].shape)).reshape(shapes[u])
         so_far[u] = np.asarray(so_far.get(u, 0) + share)
         text = f"Back through {draw.label(edge.node, names)}: adj({names[u]}) "

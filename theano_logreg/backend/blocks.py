@@ -43,9 +43,12 @@ def in_blocks(graph: FunctionGraph, printer: Printer, whole: Function) -> Functi
 def _plan(graph: FunctionGraph, printer: Printer, long: tuple[int, ...]) -> Function | None:
     """A function of a block's length and the inputs, where those at `long` have the rows."""
     data = [graph.inputs[i] for i in long]
-    axes, totals, fixed = dict.fromkeys(data, 0), [], dict[Variable, None]()
+    axes = dict.fromkeys(data, 0)
+    totals = []
+    fixed = dict[Variable, None]()
     for node in graph.toposort():
-        out, found = node.outputs[0], [axes.get(v) for v in node.inputs]
+        out = node.outputs[0]
+        found = [axes.get(v) for v in node.inputs]
         is_length = op_name(out) in ("Shape", "Shape_i") and node.inputs[0] in data
         if is_length or found.count(None) == len(found):
             continue
@@ -63,7 +66,8 @@ def _plan(graph: FunctionGraph, printer: Printer, long: tuple[int, ...]) -> Func
     on_block = printer([*data, *fixed], [*itertools.chain(*recipes)])
 
     def run(size: int, *values: Any) -> Any:
-        tables, others = [values[i] for i in long], before(*values) or ()
+        tables = [values[i] for i in long]
+        others = before(*values) or ()
 
         def part(i: int) -> list[list[Any]]:
             found = iter(on_block(*(x[i : i + size] for x in tables), *others))
@@ -78,7 +82,9 @@ def _plan(graph: FunctionGraph, printer: Printer, long: tuple[int, ...]) -> Func
 
 def _row_axis(node: Apply, axes: list[Any]) -> int | None:
     """Where the result has the rows, given where the operands do. None if it mixes them."""
-    op, name, axis = node.op, op_name(node.outputs[0]), next(a for a in axes if a is not None)
+    op = node.op
+    name = op_name(node.outputs[0])
+    axis = next(a for a in axes if a is not None)
     if isinstance(op, Elemwise) and len(node.outputs) == 1:
         each = zip(node.inputs, axes, strict=True)
         is_aligned = all(v.broadcastable[axis] if a is None else a == axis for v, a in each)

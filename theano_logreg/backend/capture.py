@@ -52,7 +52,9 @@ def no_python_equality() -> Iterator[None]:
 
     with _comparing:
         kind = pt.TensorVariable
-        before, kind.__eq__, kind.__ne__ = (kind.__eq__, kind.__ne__), refuse, refuse
+        before = kind.__eq__, kind.__ne__
+        kind.__eq__ = refuse
+        kind.__ne__ = refuse
         try:
             yield
         finally:
@@ -198,7 +200,8 @@ class PenaltyFormula:
 
 def _term(total: Tensor, w: Tensor) -> Tensor:
     """f, where `total` is a linear combination of sums over the weights."""
-    name, inputs = op_name(total), total.owner.inputs if total.owner else []
+    name = op_name(total)
+    inputs = total.owner.inputs if total.owner else []
     varies = [w in set(ancestors([v])) for v in inputs]
     if name == "Sum" and inputs[0].ndim == 1 and varies[0]:
         return one_entry(inputs[0], {w: Z})

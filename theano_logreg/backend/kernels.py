@@ -60,7 +60,8 @@ def find_block(sources: Array, row: int, count: int, room: int, columns: Array) 
     """Point at each column's rows. Unless they are adjacent floats, convert them into `room`."""
     for j in range(len(columns)):
         stride, kind = sources[j, 1], sources[j, 2]
-        first, columns[j] = sources[j, 0] + row * stride, room + 8 * j * count
+        first = sources[j, 0] + row * stride
+        columns[j] = room + 8 * j * count
         if kind == 0 and stride == 8:
             columns[j] = first
         elif kind == 0:
@@ -196,9 +197,12 @@ def _kernel(formula: Formula) -> Function | None:
         gradient: Array,
         extra: Array,  # empty, or a part of each row's score, which is replaced by its slope
     ) -> tuple[float, float]:
-        n, total, slopes = len(columns), 0.0, 0.0
+        n = len(columns)
+        total = 0.0
+        slopes = 0.0
         for row in range(start, stop, len(ones)):
-            count, first = min(len(ones), stop - row), sources[0, 0] + row * stride if n else 0
+            count = min(len(ones), stop - row)
+            first = sources[0, 0] + row * stride if n else 0
             if stride:
                 scores_by_row(first, stride, count, n, centre, theta, z)
             else:
@@ -244,10 +248,12 @@ def compiled_sweep(
     block = np.clip(
         BLOCK_CELLS["by row" if stride else "by column"] // (n + 1) // 32 * 32, 16, LONGEST_BLOCK
     )
-    centres, ones = np.append(centre, np.zeros(3)), np.ones(block)
+    centres = np.append(centre, np.zeros(3))
+    ones = np.ones(block)
 
     def sweep(theta: Array, rows: range, extra: Array) -> Array:
-        weights, gradient = np.append(theta[1:], np.zeros(3)), aligned(n + 3)
+        weights = np.append(theta[1:], np.zeros(3))
+        gradient = aligned(n + 3)
         data = (sources, stride, centres, theta[0], weights, y, ones[:0] if w is None else w)
         columns, room = np.empty(n, np.intp), np.empty(n * block)
         work = columns, room.ctypes.data, aligned(block + 3), ones, gradient, extra

@@ -42,7 +42,8 @@ _building = threading.Lock()
 
 def ufunc(node: Apply) -> Function:
     """The NumPy or SciPy function that PyTensor names for an elementwise node."""
-    op, dtype = node.op.scalar_op, node.outputs[0].dtype
+    op = node.op.scalar_op
+    dtype = node.outputs[0].dtype
     if op_name(node.outputs[0]) == "Second":
         return lambda like, value: np.broadcast_arrays(like, value)[1]
     if op_name(node.outputs[0]) in ("Cast", "Identity"):
@@ -54,7 +55,8 @@ def ufunc(node: Apply) -> Function:
 
 
 def _elementwise(node: Apply) -> Function:
-    function, dtype = ufunc(node), node.outputs[0].dtype
+    function = ufunc(node)
+    dtype = node.outputs[0].dtype
     operands = node.inputs[1:] if function is np.where else node.inputs
     if isinstance(function, np.ufunc) and len(operands) != function.nin:  # a + b + c
         pair = function
@@ -104,7 +106,8 @@ def _numpy_function(op: Any, node: Apply, **_: Any) -> Function:
 
 def _printed(graph: FunctionGraph) -> Function:
     """Each result takes the name of one that is no longer needed, and so frees its memory."""
-    order, new_name = graph.toposort(), unique_name_generator(["fgraph_to_python"])
+    order = graph.toposort()
+    new_name = unique_name_generator(["fgraph_to_python"])
     last_use = {v: node for node in order for v in node.inputs if v.owner}
     names: dict[Variable, str] = {}
     spare: list[str] = []
@@ -264,7 +267,8 @@ class Structure:
 def _skeleton(inputs: tuple, outputs: tuple) -> tuple[Hashable, list[Constant]]:
     """The operations and their wiring, in a frozenset, which keeps its hash; and the constants."""
     constants = [v for v in graph_inputs(outputs) if isinstance(v, Constant)]
-    nodes, sources = list(toposort(outputs)), [*inputs, *constants]
+    nodes = list(toposort(outputs))
+    sources = [*inputs, *constants]
     number = {v: i for i, v in enumerate(sources + [v for node in nodes for v in node.outputs])}
     steps = [(node.op, *map(number.get, node.inputs)) for node in nodes]
     return frozenset([(*(v.type for v in sources), *steps, *map(number.get, outputs))]), constants

@@ -84,7 +84,9 @@ class Loop:
         self.offsets = np.cumsum([0, *lengths], dtype=np.intp) * 8
 
     def _translate(self, node: Apply, moving: set[Variable]) -> View:
-        out, op, name = node.outputs[0], node.op, op_name(node.outputs[0])
+        out = node.outputs[0]
+        op = node.op
+        name = op_name(node.outputs[0])
         if isinstance(op, Elemwise):
             function = f"{name}_{out.dtype}_{len(node.inputs)}"
             if not type(op.scalar_op).__module__.startswith(("pytensor.", __package__)):
@@ -109,7 +111,8 @@ class Loop:
         if name == "Subtensor":
             return self._slice(source, op, node.inputs[1:], self.shapes[out])
         if name == "IncSubtensor" and not moving & {*node.inputs[2:]}:
-            whole, addition = self._map("{}", [source], self._new(out)), self._view(node.inputs[1])
+            whole = self._map("{}", [source], self._new(out))
+            addition = self._view(node.inputs[1])
             part = self._slice(whole, op, node.inputs[2:], addition.shape)
             self._map("{1}" if op.set_instead_of_inc else "{0} + {1}", [part, addition], part)
             self._write_out(part)
@@ -125,7 +128,8 @@ class Loop:
         return self._views[v]
 
     def _new(self, like: Variable, initial: Variable | None = None) -> View:
-        dtype, shape = getattr(like.type, "dtype", ""), self.shapes[like]
+        dtype = getattr(like.type, "dtype", "")
+        shape = self.shapes[like]
         if initial is not None:  # it is only read, so a wider type holds the same numbers
             dtype = {"float32": "float64", "int16": "int32", "uint8": "int32"}.get(dtype, dtype)
         if dtype not in _EXACT_TYPES or 0 in shape:
@@ -163,7 +167,8 @@ class Loop:
         It is the last such stage, where the result is likeliest to be used without being stored.
         """
         axes = loop_axes(shape)
-        sizes, entries = tuple(shape[a] for a in axes), [self._entry(v, axes) for v in views]
+        sizes = tuple(shape[a] for a in axes)
+        entries = [self._entry(v, axes) for v in views]
         usable = [
             i
             for i, stage in enumerate(self._stages)
@@ -182,15 +187,18 @@ class Loop:
             if entry not in stage.at_hand:
                 self._write_out(view)
                 stage.at_hand[entry] = name = f"v{position}_{len(stage.at_hand)}"
-                varies, dtype = axes and view.strides[axes[-1]], self.buffers[view.buffer].dtype
+                varies = axes and view.strides[axes[-1]]
+                dtype = self.buffers[view.buffer].dtype
                 lines = stage.body if varies else stage.before
                 lines.append(f"{name} = {entry} != 0" if dtype == "bool" else f"{name} = {entry}")
         return position, [stage.at_hand[entry] for entry in entries]
 
     def _map(self, formula: str, views: list[View], out: View, ends_loop: bool = False) -> View:
         position, names = self._join(out.shape, views, out.ready)
-        stage, entry = self._stages[position], self._entry(out, loop_axes(out.shape))
-        name, dtype = f"r{position}_{len(stage.body)}", self.buffers[out.buffer].dtype
+        stage = self._stages[position]
+        entry = self._entry(out, loop_axes(out.shape))
+        name = f"r{position}_{len(stage.body)}"
+        dtype = self.buffers[out.buffer].dtype
         cast = "np.bool_" if dtype == "bool" else f"np.{dtype}"
         stage.body.append(f"{name} = {cast}({formula.format(*names)})")
         self._unwritten[out.buffer] = stage, f"{entry} = {name}"
@@ -201,11 +209,13 @@ class Loop:
     def _reduce(self, node: Apply, source: View) -> View:
         function, start = _REDUCTIONS[op_name(node.outputs[0])]
         out = self._write_out(self._map(start, [], self._new(node.outputs[0])))
-        kept, axes = iter(out.strides), loop_axes(source.shape)
+        kept = iter(out.strides)
+        axes = loop_axes(source.shape)
         reduced = range(len(source.shape)) if node.op.axis is None else node.op.axis
         strides = tuple(0 if axis in reduced else next(kept) for axis in range(len(source.shape)))
         position, (name,) = self._join(source.shape, [source], out.ready)
-        stage, total = self._stages[position], self._entry(out._replace(strides=strides), axes)
+        stage = self._stages[position]
+        total = self._entry(out._replace(strides=strides), axes)
         if axes and axes[-1] in reduced:  # gather the innermost loop's share in a register
             stage.before.append(f"t{out.buffer} = {total}")
             stage.after.append(f"{total} = t{out.buffer}")
@@ -235,7 +245,9 @@ class Loop:
         index += (slice(None),) * (len(view.shape) - len(index))
         if sum(isinstance(part, slice) for part in index) != len(shape):
             raise NotImplementedError("a slice that is broadcast")
-        offset, lengths, strides = f"o{len(self._stages)}", iter(shape), []
+        offset = f"o{len(self._stages)}"
+        lengths = iter(shape)
+        strides = []
         lines = [f"{offset} = {view.offset}"]
         for part, size, stride in zip(index, view.shape, view.strides, strict=True):
             end = self._number(size)
@@ -255,7 +267,8 @@ class Loop:
         """out = a @ b, with each column of `out` contiguous, as BLAS wants."""
         if out.strides[0] != 1 and out.strides[1]:
             return transposed(self._product(transposed(b), transposed(a), transposed(out)))
-        (rows, inner), columns = a.shape, b.shape[1]
+        rows, inner = a.shape
+        columns = b.shape[1]
         at_a, at_b, at_out = (f"a{self._write_out(v).buffer} + 8 * {v.offset}" for v in (a, b, out))
         if columns == 1 and b.strides[0] == 1 and 1 in a.strides:
             function, lines = (

@@ -55,7 +55,9 @@ def _kernel(loop: Loop) -> Callable[..., int] | None:
     helpers = add, add_lines, call, dot_lines, maximum, pointer, pooled, position, start_of
     names |= {f.__name__: f for f in helpers}
     steps = compile_function_src(loop.source, "steps", globals() | names)
-    whole, wholes, real = numba.intp, numba.intp[::1], numba.float64
+    whole = numba.intp
+    wholes = numba.intp[::1]
+    real = numba.float64
     signature = wholes, wholes, whole, wholes, real[::1], real[:, ::1], whole, whole
     return _kernels.setdefault(loop.source, compiled(inline(steps), signature, loop.source))
 
@@ -63,7 +65,8 @@ def _kernel(loop: Loop) -> Callable[..., int] | None:
 def _lane(loop: Loop, values: dict[Variable, Any]) -> Callable[..., list[tuple[list[Any], int]]]:
     """The kernel, with memory of its own that holds the values."""
     kernel: Any = _kernel(loop)
-    memory, numbers = aligned(loop.offsets[-1] // 8), np.array(loop.numbers, np.intp)
+    memory = aligned(loop.offsets[-1] // 8)
+    numbers = np.array(loop.numbers, np.intp)
     arrays = {}
     for i, (shape, dtype, initial) in enumerate(loop.buffers):
         if initial is not None:
@@ -93,7 +96,8 @@ def compiled_steps(loop: Loop, values: dict[Variable, Any]) -> Function | None:
         return [_lane(*share(loop, values, k, count)) for k in range(count)]
 
     def in_lanes(count: int, *job: Any) -> tuple[list[Any], int]:
-        ready, (_board, teams) = lanes(count), meeting_place(loop, count)
+        ready = lanes(count)
+        _board, teams = meeting_place(loop, count)
         return spread_sum(lambda k: ready[k](teams[k], *job), range(count))[0]
 
     def run(state: list[Any], costs: Array, path: Array, start: int, stop: int) -> Any:

@@ -54,7 +54,8 @@ def prefetch(_: Any, address: Any) -> Any:
     """Start loading a cache line into L2. Any address will do: it is only a hint."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        line, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        line = ir.IntType(8).as_pointer()
+        flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [line, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [builder.inttoptr(arguments[0], line), flag(0), flag(2), flag(1)])

@@ -38,7 +38,9 @@ def four_rows(first: int, stride: int, i: int, count: int) -> Any:
 def dot_lines(sizes: Any, first: int, vector: int, result: int) -> None:
     """Each line's dot product with the vector."""
     stride, count, n = sizes[0], sizes[1], sizes[2]
-    x, out, last = at(vector), at(result), count - 1
+    x = at(vector)
+    out = at(result)
+    last = count - 1
     for i in range(0, count, 4):
         a, b, c, d = four_rows(first, stride, i, count)
         p = q = r = s = 0.0
@@ -59,7 +61,8 @@ def add_lines(sizes: Any, first: int, vector: int, result: int) -> None:
     for j in range(n):
         out[j] = x[0] * at(first)[j]
     for i in range(1, singly):
-        line, weight = at(first + i * stride), x[i]
+        line = at(first + i * stride)
+        weight = x[i]
         for j in range(n):
             out[j] += weight * line[j]
     for i in range(singly, count, 4):

@@ -155,7 +155,8 @@ def _stable_log(out: Tensor) -> Tensor | None:
     a += kind == "Log1p"
     if core is None or core.owner is None:
         return None
-    name, x = op_name(core), core.owner.inputs[0]
+    name = op_name(core)
+    x = core.owner.inputs[0]
     if name == "Switch":  # a probability in two pieces: take the log of each
         logs = (pt.log(constant(a) + constant(b) * piece) for piece in core.owner.inputs[1:])
         return pt.switch(x, *(log if (new := _stable_log(log)) is None else new for log in logs))
@@ -166,7 +167,9 @@ def _stable_log(out: Tensor) -> Tensor | None:
     if name not in _SYMMETRIC:
         return None
     low, width, stretch, log_cdf = _SYMMETRIC[name]
-    a, b, x = a + b * low, b * width, constant(stretch) * x
+    a = a + b * low
+    b = b * width
+    x = constant(stretch) * x
     if a == 0 and b > 0:
         return constant(math.log(b)) + log_cdf(x)
     return constant(math.log(a)) + log_cdf(-x) if a == -b > 0 else None
@@ -288,7 +291,8 @@ def lowered(out: Tensor) -> Tensor | None:
     a, b, core = _affine(x)
     flipped = False
     if core is not None and a == 0 and abs(b) == 1:
-        x, flipped = core, b < 0
+        x = core
+        flipped = b < 0
     small = pt.exp(-pt.abs(x))
     if name == "Sigmoid":  # unlike a switch, a maximum gives the processor no branch to guess
         return pt.maximum(small, x <= 0 if flipped else x >= 0) * (1 / (1 + small))

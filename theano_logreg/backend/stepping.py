@@ -79,25 +79,31 @@ def take_steps(
 
     After each burst of steps, this yields the state and the number of costs filled.
     """
-    stepper, steps = stepper_for(structure), len(costs) - 1
+    stepper = stepper_for(structure)
+    steps = len(costs) - 1
     state, fixed = inputs[: stepper.results - 1], inputs[stepper.results - 1 :]
     # After a product, BLAS's threads spin for a tenth of a second, on the cores that lanes need.
     is_large = any(np.size(value) > THREADED for value in inputs)
     alone = workers if is_large else contextlib.nullcontext
     with alone():
         values = stepper.every_value(inputs)
-    loop, on_numpy = stepper.loop(values), functools.partial(stepper.on_numpy, fixed)
+    loop = stepper.loop(values)
+    on_numpy = functools.partial(stepper.on_numpy, fixed)
     run: Callable[..., tuple[list[Any], int]] = on_numpy
     done, burst, spent, ahead = 0, FIRST_BURST, 0.0, 0.0
     with contextlib.ExitStack() as stack:
-        bar, began = None, time.perf_counter()
+        bar = None
+        began = time.perf_counter()
         while done < steps:
             if loop and pays(loop.source, spent, ahead):
                 from .loop_kernel import compiled_steps
 
-                run, loop = compiled_steps(loop, values) or on_numpy, None
+                run = compiled_steps(loop, values) or on_numpy
+                loop = None
                 began = time.perf_counter()
-            started, start, stop = time.perf_counter(), done, min(steps, done + burst)
+            started = time.perf_counter()
+            start = done
+            stop = min(steps, done + burst)
             state, done = run(state, costs, path, start, stop)
             if done < stop and (done == start or math.isfinite(costs[done - 1])):
                 state, done = on_numpy(state, costs, path, done, done + 1)
@@ -106,7 +112,8 @@ def take_steps(
                 return
             spent = time.perf_counter() - started
             each = spent / (done - start)
-            burst, ahead = math.ceil(BURST / max(each, 1e-8)), each * (steps - done)
+            burst = math.ceil(BURST / max(each, 1e-8))
+            ahead = each * (steps - done)
             if bar is None and started - began > QUIET:
                 from tqdm import tqdm
 

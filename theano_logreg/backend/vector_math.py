@@ -182,7 +182,8 @@ _STAND_INS: dict[str, Function] = {
 
 def scalar_function(node: Apply) -> Function:
     """What Numba should call for one entry of an elementwise node, or NotImplementedError."""
-    name, op = op_name(node.outputs[0]), node.op.scalar_op
+    name = op_name(node.outputs[0])
+    op = node.op.scalar_op
     if type(op).__module__.startswith(("pytensor.", __package__)) and len(node.outputs) == 1:
         if name == "Cast":
             return np.dtype(node.outputs[0].dtype).type

@@ -36,9 +36,11 @@ def strides_of(shape: Shape) -> Shape:
 
     The gap after a line holds zeros, and must keep them: a product reads to the end of the gap.
     """
-    strides, stride = [0] * len(shape), 1
+    strides = [0] * len(shape)
+    stride = 1
     for axis in reversed(loop_axes(shape)):
-        strides[axis], stride = stride, whole_lines(stride * shape[axis])
+        strides[axis] = stride
+        stride = whole_lines(stride * shape[axis])
     return tuple(strides)
 
 

@@ -33,7 +33,8 @@ def tidy(column: pd.Series) -> pd.Series:
 
 def as_categories(column: pd.Series, typed: pd.Series) -> pd.Series:
     """Levels sort as numbers if they all are, but the version 3.10 is not the version 3.1."""
-    column, typed = tidy(column), typed.str.strip()
+    column = tidy(column)
+    typed = typed.str.strip()
     if column.dtype.kind == "f" and typed.nunique() > column.nunique():
         column = typed
     return column.astype("category")

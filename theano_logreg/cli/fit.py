@@ -47,7 +47,8 @@ def fit_file(options: argparse.Namespace) -> tuple[dict[str, Any], str, dict[Pat
             prepared = prepared._replace(cost=_tuned(prepared.rows, prepared.cost))
     result = fit(prepared, roles.target)
 
-    summary, files = summarise(result, for_command=True), {}
+    summary = summarise(result, for_command=True)
+    files = {}
     dropped = _note_blanks(summary, table[[*features, *roles.columns]])
     report: dict[str, Any] = {"rows_dropped": dropped, "lambda": result.lambda_, "held_out": None}
     if tunes:
@@ -57,7 +58,8 @@ def fit_file(options: argparse.Namespace) -> tuple[dict[str, Any], str, dict[Pat
     if isinstance(judged, str):
         summary.notes.append(f"There are no held-out figures: {judged}")
     else:
-        summary.others[judged[0]], report["held_out"] = judged[1], _figures(judged[1])
+        summary.others[judged[0]] = judged[1]
+        report["held_out"] = _figures(judged[1])
     if options.plot:
         files[options.plot] = outputs.picture(result, prepared, summary, options.plot.suffix[1:])
     if options.predict:
@@ -188,12 +190,16 @@ def _tuned(rows: Rows, cost: Cost) -> Cost:
 
 def _held_out(prepared: Prepared, tunes: bool) -> tuple[str, Evidence] | str:
     """The figures and their label, or the reason that there are none."""
-    rows, cost, folds = prepared.rows, prepared.cost, validation.FOLDS
+    rows = prepared.rows
+    cost = prepared.cost
+    folds = validation.FOLDS
     if len(rare := validation.too_rare(rows, folds)):
         return f"class {listed(prepared.classes[rare])} has fewer rows than the {folds} folds need."
-    splits, label = validation.stratified(rows), f"Held-out rows ({folds} folds)"
+    splits = validation.stratified(rows)
+    label = f"Held-out rows ({folds} folds)"
     if len(rows) >= ONE_FOLD_ROWS or (tunes and len(rows) * rows.n * cost.classes > ONE_FOLD_CELLS):
-        splits, label = splits[:1], f"Held-out rows (1 in {folds})"
+        splits = splits[:1]
+        label = f"Held-out rows (1 in {folds})"
     try:
         costs = [_tuned(train, cost) if tunes else cost for train, _ in splits]
         return label, validation.held_out(splits, costs)
@@ -203,7 +209,8 @@ def _held_out(prepared: Prepared, tunes: bool) -> tuple[str, Evidence] | str:
 
 def _note_blanks(summary: Summary, used: pd.DataFrame) -> int:
     """Say which columns' blanks cost rows, and return how many those are."""
-    dropped, blanks = int(used.isna().any(axis=1).sum()), used.isna().sum()
+    dropped = int(used.isna().any(axis=1).sum())
+    blanks = used.isna().sum()
     worst = blanks[blanks > 0].sort_values(ascending=False, kind="stable")
     where = listed(f"{name} ({count:,})" for name, count in worst.items())
     if dropped > MANY_DROPPED * len(used):

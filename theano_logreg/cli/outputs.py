@@ -26,7 +26,8 @@ def picture(result: Fit, prepared: Prepared, summary: Summary, kind: str) -> byt
     """The boundary of one or two numeric features. Otherwise, each term's effect."""
     from matplotlib.figure import Figure
 
-    figure, content = Figure(figsize=(6, 4.5), layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=(6, 4.5), layout="constrained")
+    content = io.BytesIO()
     if len(result.design.columns) > 2 or result.design.levels:
         _effects(figure, result, prepared, summary)
     else:
@@ -38,7 +39,8 @@ def picture(result: Fit, prepared: Prepared, summary: Summary, kind: str) -> byt
 
 
 def _effects(figure: Figure, result: Fit, prepared: Prepared, summary: Summary) -> None:
-    design, table = result.design, summary.table.reset_index()
+    design = result.design
+    table = summary.table.reset_index()
     dummies = {f"{design.columns[j]}[{v}]" for j, levels in design.levels.items() for v in levels}
     spreads = dict(zip(design.terms, prepared.rows.deviations(), strict=True))
     table = table[table["term"].isin(spreads) & table["coef"].notna()]
@@ -85,7 +87,8 @@ def predictions(
         table, text = _read(opened(), result, fitted_columns, roles)
         X = cases.new_rows(table, text, result.design)
         unusable = X.isna()
-        usable, count = ~unusable.any(axis=1).to_numpy(), len(result.classes)
+        usable = ~unusable.any(axis=1).to_numpy()
+        count = len(result.classes)
         odds = np.full((len(X), count) if count > 2 else len(X), np.nan)
         if usable.any():
             odds[usable] = result.log_odds(X[usable])

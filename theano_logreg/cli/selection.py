@@ -91,7 +91,8 @@ def refuse_counted_rows(X: pd.DataFrame, y: pd.Series) -> None:
         return
     rng = np.random.default_rng(0)
     marks = {name: pd.factorize(X[name])[0] * rng.integers(2**62) for name in X}
-    every, of_class = sum(marks.values()), pd.factorize(y)[0] * rng.integers(2**62)
+    every = sum(marks.values())
+    of_class = pd.factorize(y)[0] * rng.integers(2**62)
     for name in X:
         patterns = pd.Series(every - marks[name])  # equal where the other features are
         if (

@@ -76,7 +76,8 @@ def compare_gradients(
     'All three agree.'
     """
     symbolic = model.cost_and_gradient(theta, X, y)[1]
-    (X, y), theta = arguments.data(X, y), arguments.floats(theta, "theta").ravel()
+    X, y = arguments.data(X, y)
+    theta = arguments.floats(theta, "theta").ravel()
     if model.loss is cross_entropy and (
         not model.lambda_ or model.penalty is l2 and model.intercept
     ):
@@ -118,7 +119,8 @@ def plot_step_sizes(
     """
     exact = model.cost_and_gradient(theta, X, y)[1]
     differences = _differences(model, np.ravel(theta), *arguments.data(X, y))
-    steps, ax = np.logspace(-14, 0, 29), axes(ax, "step size", "largest error in the gradient")
+    steps = np.logspace(-14, 0, 29)
+    ax = axes(ax, "step size", "largest error in the gradient")
     for name, style in ("one-sided", "s--"), ("central", "o-"):
         errors = [np.abs(differences(step, name == "central") - exact).max() for step in steps]
         ax.loglog(steps, errors, style, markersize=4, label=f"{name} differences")
@@ -154,7 +156,8 @@ def plot_gradient_costs(
         "forward mode": lambda *inputs: [forward(*inputs, e) for e in np.eye(len(inputs[0]))],
         "reverse mode": reverse,
     }
-    rng, ax = np.random.default_rng(0), axes(ax, "parameters", "time of a gradient, in costs")
+    rng = np.random.default_rng(0)
+    ax = axes(ax, "parameters", "time of a gradient, in costs")
     counts = [arguments.whole(n, "Each of sizes", least=1) for n in sizes]
     labels = np.arange(TIMED_ROWS) % 2.0
     problems = [(rng.normal(size=n) / n, rng.normal(size=(TIMED_ROWS, n)), labels) for n in counts]

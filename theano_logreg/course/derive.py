@@ -59,7 +59,8 @@ def _whole_cost(model: Model, row: Derivation) -> list[Line]:
 
 def _penalty(model: Model) -> tuple[Line, Line]:
     """Its gradient and Hessian, over all of θ: the intercept's entries are 0."""
-    first, term = int(model.intercept), penalty_formula(model.penalty).term
+    first = int(model.intercept)
+    term = penalty_formula(model.penalty).term
     if term is None:
         of = "P(θ₁, θ₂, …)" if first else "P(θ)"
         return line(f"∇{of}"), line(f"∇²{of}")

@@ -115,7 +115,8 @@ def _require_ok(report: Report, lead: str = "", with_notes: bool = True) -> None
 
 def _refuse_pytensor(answer: Function, *arguments: ArrayLike) -> None:
     """Call an answer once, and see whether it has PyTensor do its work."""
-    modules, previous = set(), sys.getprofile()
+    modules = set()
+    previous = sys.getprofile()
     sys.setprofile(lambda frame, *_: modules.add(frame.f_globals.get("__package__")))
     try:
         with contextlib.suppress(Exception):  # the probes will meet it again
@@ -162,7 +163,8 @@ def _building() -> Iterator[None]:
         with no_python_equality():
             yield
     except Exception as error:
-        hint, text = "", str(error)
+        hint = ""
+        text = str(error)
         if "np." in learners_line(error):
             hint = (
                 "NumPy cannot build a graph: use pt in the place of np, as in pt.mean and pt.dot."
@@ -227,7 +229,8 @@ def _compile_update(answer: Function, rng: Generator) -> None:
         cost = step(*(np.asarray(value, v.dtype) for value, v in zip(given, inputs, strict=True)))
         return theta.get_value(), cost
 
-    (slow, cost), fast = after(start, X, y, 0.25), after(start, X, y, 0.5)[0]
+    slow, cost = after(start, X, y, 0.25)
+    fast = after(start, X, y, 0.5)[0]
     if np.array_equal(fast, start):
         raise Fault("Calling it leaves theta as it was: pass updates= to pytensor.function.")
     if np.allclose(slow, fast):
@@ -251,12 +254,15 @@ def _compile_update(answer: Function, rng: Generator) -> None:
 
 
 def _backward_rule(answer: Function, rng: Generator) -> None:
-    theta, X, h_bar = pt.dvector("theta"), pt.dmatrix("X"), pt.dvector("h_bar")
+    theta = pt.dvector("theta")
+    X = pt.dmatrix("X")
+    h_bar = pt.dvector("h_bar")
     h = pt.sigmoid(z := pt.dot(X, theta))
     z.name, h.name = "z", "h"
     (J := pt.sum(h * h_bar)).name = "J"
     for m, n in (7, 4), (4, 4), (2, 6):
-        (start, A, _, _), adjoint = random_problem(rng, m, n, 0.0), rng.normal(size=m)
+        start, A, _, _ = random_problem(rng, m, n, 0.0)
+        adjoint = rng.normal(size=m)
         _refuse_pytensor(answer, start.copy(), A.copy(), adjoint.copy())
         inputs = {theta: start, X: A, h_bar: adjoint}
         report = check_backward(lambda *values: answer(*values), J, inputs, [theta])
@@ -265,10 +271,14 @@ def _backward_rule(answer: Function, rng: Generator) -> None:
 
 def _hessian_vector_product(answer: Function, rng: Generator) -> None:
     theta, X, y, lambda_ = problem = random_problem(rng, 4, 7, rng.uniform(1, 3))
-    at, v, direction = pt.dvector("theta"), pt.dvector("v"), rng.normal(size=7)
+    at = pt.dvector("theta")
+    v = pt.dvector("v")
+    direction = rng.normal(size=7)
     cost = (pt.sum(cross_entropy(X @ at, y)) + lambda_ * l2(at[1:])) / len(y)
-    product, given = _symbolic(answer, cost, at, v), {at: theta, v: direction}
-    H, g = by_hand.hessian(*problem), by_hand.gradient(*problem)
+    product = _symbolic(answer, cost, at, v)
+    given = {at: theta, v: direction}
+    H = by_hand.hessian(*problem)
+    g = by_hand.gradient(*problem)
     steps = [u for u in ancestors([product]) if isinstance(u, pt.TensorVariable)]
     # X has fewer entries than H, so only a Hessian is as large. A scan builds one row by row.
     if "Scan" in map(op_name, steps) or any(

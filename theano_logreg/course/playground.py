@@ -44,7 +44,8 @@ class _Board:
         if drawing.two_classes(data, "A descent's picture").X.shape[1] != 2:
             raise ValueError(f"X must have two columns; got {data.X.shape[1]}.")
         figure = Figure(figsize=(9, 4.3), dpi=85)
-        self.canvas, (self.left, self.right) = FigureCanvasAgg(figure), figure.subplots(1, 2)
+        self.canvas = FigureCanvasAgg(figure)
+        self.left, self.right = figure.subplots(1, 2)
         figure.subplots_adjust(left=0.09, right=0.98, bottom=0.2, top=0.87, wspace=0.28)
         self.sides, self.grid = drawing.grid(data, 90)
         drawing.scatter(data, self.left).plot([], [], color=drawing.BLUE, label="boundary")
@@ -89,7 +90,9 @@ class Playground:
             f"{MOST_ROWS:,} sampled rows" if len(data.y) > MOST_ROWS else "these rows"
         )
         data = data._replace(X=data.X.iloc[few], y=data.y[few])
-        self._board, self._y, self._model = _Board(data), data.y, Model(loss)
+        self._board = _Board(data)
+        self._y = data.y
+        self._model = Model(loss)
         scale = minmax(data.X)  # from −1 to 1, where powers neither vanish nor explode
         self._rows, self._grid = (2 * scale(rows).T - 1 for rows in (data.X, self._board.grid))
 
@@ -131,7 +134,8 @@ class Playground:
         self._model.lambda_, degree, rate = (slider.value for slider in self.sliders.values())
         self._model.rate.set_value(np.float64(rate))
         A, grid = (map_feature(x1, x2, degree) for x1, x2 in (self._rows, self._grid))
-        loss, y = loss_formula(self._model.loss), self._y
+        loss = loss_formula(self._model.loss)
+        y = self._y
         self.run = self._descend(A, y)
         costs = self.run.costs[
             : np.argmax(self.run.costs > CEILING) + 1 if self.run.costs.max() > CEILING else None
@@ -139,7 +143,8 @@ class Playground:
         if costs[-10:].max() > costs.min() + UNSETTLED:
             self.status = f"diverged at rate {rate:g}: try a smaller one"
         else:
-            held_out, folds = np.empty(len(y)), np.arange(len(y)) % FOLDS
+            held_out = np.empty(len(y))
+            folds = np.arange(len(y)) % FOLDS
             for out in (folds == k for k in range(FOLDS)):
                 held_out[out] = A[out] @ self._descend(A[~out], y[~out]).theta
             seen, unseen = (
@@ -150,7 +155,8 @@ class Playground:
                 f"right, {unseen:.0%} when held out"
             )
         odds = to_log_odds(loss, grid @ require_path(self.run)[len(costs) - 1])
-        picture, png = self._board.draw(odds, costs, len(costs), self.status), io.BytesIO()
+        picture = self._board.draw(odds, costs, len(costs), self.status)
+        png = io.BytesIO()
         picture.save(png, "png", compress_level=1)
         self.png = png.getvalue()
         for handle in self._displays:
@@ -225,8 +231,10 @@ def animate(
     >>> run = tl.Model().descend(tl.add_intercept(tl.zscore(X)(X)), y, steps=50)
     >>> tl.animate(run, X, y, frames=3).save("descent.gif")
     """
-    path, data = require_path(run), drawing.points(X, y)
-    board, log_odds = _Board(data), surfaces.of_run(run, data.X.to_numpy(), features)
+    path = require_path(run)
+    data = drawing.points(X, y)
+    board = _Board(data)
+    log_odds = surfaces.of_run(run, data.X.to_numpy(), features)
     counts = np.geomspace(1, len(run.costs), arguments.whole(frames, "frames", least=2))
     pictures = [
         board.draw(
@@ -237,7 +245,8 @@ def animate(
         )
         for k in np.unique(counts.round().astype(int))
     ]
-    palette, gif = pictures[-1].quantize(64, Image.Quantize.MAXCOVERAGE), io.BytesIO()
+    palette = pictures[-1].quantize(64, Image.Quantize.MAXCOVERAGE)
+    gif = io.BytesIO()
     first, *rest = (
         picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures
     )

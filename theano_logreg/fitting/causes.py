@@ -17,7 +17,9 @@ def causes_of_separation(
     alone: dict[int, list[str]] = {k: [] for k in range(count)}  # the columns that set each apart
     members = [np.flatnonzero((rows.y == k) & live) for k in range(count)]
     sizes = np.array([len(own) for own in members])
-    causes, numeric, dummies = [], iter(rows.X.columns), iter(rows.X.categories)
+    causes = []
+    numeric = iter(rows.X.columns)
+    dummies = iter(rows.X.categories)
     counts = np.zeros((count, rows.n))  # of the rows of each class that have each dummy
     for codes, table, places in rows.X.lookups:
         counts[:, places] = [

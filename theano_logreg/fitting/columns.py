@@ -57,11 +57,13 @@ def factor(column: pd.Series) -> Factor:
 
 def levels_of(text: Factor) -> list[Hashable] | None:
     """The levels of a categorical column, with the reference first; or None if it holds numbers."""
-    (column, found, values), name = text, f"Column {brief(text.column.name)!r}"
+    column, found, values = text
+    name = f"Column {brief(text.column.name)!r}"
     if not values:
         return None
     if isinstance(column.dtype, pd.CategoricalDtype):
-        declared, seen = column.dtype.categories.tolist(), {*values}
+        declared = column.dtype.categories.tolist()
+        seen = {*values}
         used = [level for level in declared if level in seen]
         # Keep the levels that have no rows, unless they are the many left behind by a filter.
         return list(dict.fromkeys([used[0], *(used if len(declared) > MOST_LEVELS else declared)]))
@@ -70,7 +72,8 @@ def levels_of(text: Factor) -> list[Hashable] | None:
         raise _not_a_feature(f"{name} holds dates or times, which are not features.", False)
     if not any(isinstance(v, str | bytes) for v in values) and not _is_declared(column):
         return None
-    numeric, example = np.array([is_number(str(v).strip()) for v in values]), repr(brief(values[0]))
+    numeric = np.array([is_number(str(v).strip()) for v in values])
+    example = repr(brief(values[0]))
     if numeric.all():
         if len(values) > min(USUAL_LEVELS, max(3, rows / 2)) and not _is_declared(column):
             raise _not_a_feature(

@@ -54,7 +54,8 @@ class Design:
     @property
     def terms(self) -> list[str]:
         """Each column or its dummies, then the products of numeric columns."""
-        names, terms = [str(name) for name in self.columns], []
+        names = [str(name) for name in self.columns]
+        terms = []
         for j, name in enumerate(names):
             terms += (
                 [f"{name}[{v}]" for v in self.levels[j][self.has_reference(j) :]]
@@ -81,7 +82,9 @@ class Design:
                 return Terms(X, len(X))
             if isinstance(X, pd.DataFrame) and math.prod(X.shape) < FEW_CELLS:
                 return Terms(X.to_numpy(np.float64, na_value=np.nan), len(X))
-        numeric, lookups, place = {}, [], 1
+        numeric = {}
+        lookups = []
+        place = 1
         for j, (_, column) in enumerate(pd.DataFrame(X, copy=False).items()):
             if j in self.levels:
                 found = codes(factors.get(j) or factor(column), self.columns[j], self.levels[j])
@@ -108,12 +111,14 @@ class Design:
         if not self.origins:
             return theta
         names = [str(name) for name in self.columns]
-        place, result = {name: i for i, name in enumerate(["", *self.terms])}, theta.copy()
+        place = {name: i for i, name in enumerate(["", *self.terms])}
+        result = theta.copy()
         for k, term in enumerate(self._powers, len(theta) - len(self._powers)):
             powers = collections.Counter(term)
             choices = (range(p + 1) if j in self.origins else [p] for j, p in powers.items())
             for kept in list(itertools.product(*choices))[:-1]:
-                factor, lower = 1.0, []
+                factor = 1.0
+                lower = []
                 for (j, power), left in zip(powers.items(), kept, strict=True):
                     factor *= math.comb(power, left) * (-self.origins.get(j, 0)) ** (power - left)
                     lower += [j] * left
@@ -135,7 +140,8 @@ class Design:
 
     def require_finite(self, terms: Terms, X: Table) -> None:
         index = X.index if isinstance(X, pd.DataFrame) else None
-        names, each = ["", *self.terms], zip(terms.places[1:], terms.columns, strict=True)
+        names = ["", *self.terms]
+        each = zip(terms.places[1:], terms.columns, strict=True)
         columns = {names[place]: column for place, column in each}
         own = [name for name in map(str, self.columns) if name in columns]
         for group in own, list(columns):  # a power may only repeat its column's fault
@@ -157,7 +163,8 @@ def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, 
     `shift` allows origins, which leave the fit as it is if it has an intercept and no penalty.
     """
     require_few(X.shape[1], "X")
-    named, factors = isinstance(X, pd.DataFrame), _factors(X)
+    named = isinstance(X, pd.DataFrame)
+    factors = _factors(X)
     found = arguments.all_of(partial(levels_of, text) for text in factors.values())
     levels = {j: values for j, values in zip(factors, found, strict=True) if values}
     numeric = X.shape[1] - len(levels)

@@ -69,9 +69,13 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") and name != "lambda_"]:
             delattr(self, name)  # so that a failure cannot leave an earlier fit in place
         self.fit_ = result = fit(prepare(X, y, sample_weight, **self.settings()), target_name(y))
-        theta, columns = result.by_class(result.theta), result.design.columns
-        self.intercept_, self.coef_, self.classes_ = theta[:, 0], theta[:, 1:], result.classes
-        self.cost_, self.n_iter_ = float(result.solution.cost), result.solution.iterations
+        theta = result.by_class(result.theta)
+        columns = result.design.columns
+        self.intercept_ = theta[:, 0]
+        self.coef_ = theta[:, 1:]
+        self.classes_ = result.classes
+        self.cost_ = float(result.solution.cost)
+        self.n_iter_ = result.solution.iterations
         self.separated_, self.redundant_ = result.separated, result.redundant
         self.n_features_in_ = len(columns)
         if result.design.named and all(isinstance(name, str) for name in columns):

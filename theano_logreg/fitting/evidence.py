@@ -58,7 +58,9 @@ def evidence_from(scored: Scored, classes: int, null_odds: Array | None = None) 
     z, y, w = (z, y, np.ones(len(y))) if w is None else (z[w > 0], y[w > 0], w[w > 0])
     cells = y.astype(np.intp) * classes + predictions(z)
     confusion = np.bincount(cells, w, classes**2).reshape(classes, classes)
-    totals, total, log_p = confusion.sum(axis=1), w.sum(), log_probabilities(z)
+    totals = confusion.sum(axis=1)
+    total = w.sum()
+    log_p = log_probabilities(z)
     shares = totals / total
     if null_odds is not None:
         shares = probabilities(null_odds)[0] if classes == 2 else np.full(classes, 1 / classes)

@@ -73,7 +73,8 @@ class Fit:
 
     @property
     def redundant(self) -> list[str]:
-        terms, kept = self.terms, {*(self.solution.kept % (len(self.centre) + 1)).tolist(), 0}
+        terms = self.terms
+        kept = {*(self.solution.kept % (len(self.centre) + 1)).tolist(), 0}
         return [term for j, term in enumerate(terms) if j not in kept] + self.design.constant
 
     @property
@@ -93,7 +94,8 @@ class Fit:
     def log_odds(self, X: Any) -> Array:
         """Of the second class; or with more than two, a score for each."""
         X = arguments.table(X)
-        terms, theta = self.design.apply(X), self.by_class(self.solution.theta)
+        terms = self.design.apply(X)
+        theta = self.by_class(self.solution.theta)
         with np.errstate(all="ignore"):
             z = scores_of(terms, self.centre, theta)
         if not (np.isfinite(z).all() and theta[:, 1:].all()):  # BLAS may skip a coefficient of 0
@@ -129,11 +131,13 @@ def prepare(
     standardise: bool = False,
 ) -> Prepared:
     """Check the estimator's arguments, and turn them into the solver's."""
-    lambda_, degree = arguments.number(lambda_, "lambda_"), arguments.whole(degree, "degree", 1)
+    lambda_ = arguments.number(lambda_, "lambda_")
+    degree = arguments.whole(degree, "degree", 1)
     for name, flag in ("fit_intercept", fit_intercept), ("standardise", standardise):
         if not isinstance(flag, bool | np.bool_):
             raise ValueError(f"{name} must be True or False; got {flag!r}.")
-    formulas, intercept = (loss_formula(loss), penalty_formula(penalty)), bool(fit_intercept)
+    formulas = loss_formula(loss), penalty_formula(penalty)
+    intercept = bool(fit_intercept)
     X = arguments.table(X)
     arguments.require_same_order(X, y, "y")
     arguments.require_same_order(X, sample_weight, "sample_weight")
@@ -142,7 +146,8 @@ def prepare(
     if w is not None and not w.all() and (len(classes) > 2 or hasattr(X, "columns")):
         X, coded, w = X[w > 0], coded[w > 0], w[w > 0]  # a level or a class may go with its rows
         present, coded = np.unique(coded, return_inverse=True)
-        classes, coded = classes[present], coded.astype(np.uint8)
+        classes = classes[present]
+        coded = coded.astype(np.uint8)
     if len(classes) > 2 and loss is not cross_entropy:
         raise ValueError(
             f"Only binary classification is supported with a loss of your own, but y has "
@@ -202,7 +207,8 @@ def solving(prepared: Prepared) -> Iterator[None]:
 
 def _std_err(fit: Fit, objective: Objective) -> Array:
     """From the observed Hessian H for a likelihood; otherwise from the sandwich H⁻¹·V·H⁻¹."""
-    theta, rows = fit.solution.limit, objective.rows
+    theta = fit.solution.limit
+    rows = objective.rows
     root = objective.root(theta)[0] / np.sqrt(rows.total)
     left = right = fit.uncentre(root)
     if not is_likelihood(fit.loss):

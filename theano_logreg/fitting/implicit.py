@@ -31,7 +31,8 @@ def _rows(fit: Fit, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     y = arguments.one_each(np.asarray(y), "y", len(X), "row of X")
     w = labels.weights(sample_weight, pd.factorize(y)[0], "y")
     X, y, w = (X, y, w) if w is None else (X[w > 0], y[w > 0], w[w > 0])
-    terms, coded = fit.design.apply(X), pd.Index(fit.classes).get_indexer(y)
+    terms = fit.design.apply(X)
+    coded = pd.Index(fit.classes).get_indexer(y)
     fit.design.require_finite(terms, X)
     if coded.min() < 0:
         raise ValueError(f"y must hold the fit's labels, {arguments.listed(fit.classes)}.")
@@ -109,8 +110,10 @@ def influence(
     if len(getattr(fit, "classes_", ())) > 2:
         raise ValueError(f"influence is for two classes, and this fit has {len(fit.classes_)}.")
     result, objective = _at_optimum(fit, X, y, sample_weight)
-    theta, rows = result.solution.theta, objective.rows
-    T, block = objective.root(theta)[0] / math.sqrt(rows.total), rows.whole
+    theta = result.solution.theta
+    rows = objective.rows
+    T = objective.root(theta)[0] / math.sqrt(rows.total)
+    block = rows.whole
     _, slope, curvature = objective.by_row(theta, block)
     whitened = block.A @ T
     # The row leaves the Hessian too: Sherman and Morrison's formula makes that a division.
@@ -162,7 +165,8 @@ def tune_lambda(
         raise TypeError("estimator must be a theano_logreg.LogisticRegression.")
     settings: dict[str, Any] = estimator.settings() | {"lambda_": estimator.lambda_ or 1.0}
     prepared = prepare(X, y, **settings)
-    rows, every = prepared.rows, np.arange(len(prepared.rows))
+    rows = prepared.rows
+    every = np.arange(len(prepared.rows))
     if np.issubdtype(type(cv), np.number):
         splits = validation.stratified(rows, arguments.whole(cv, "cv", least=2))
     else:

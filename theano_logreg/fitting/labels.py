@@ -23,7 +23,8 @@ def encode(y: Any, m: int) -> tuple[Array, Array]:
     """The classes in sorted order, and each row's position among them, as uint8."""
     if y is None:
         raise ValueError("LogisticRegression requires y to be passed, but the target y is None.")
-    name, index = f"The target {target_name(y)!r}", getattr(y, "index", None)
+    name = f"The target {target_name(y)!r}"
+    index = getattr(y, "index", None)
     index = index if isinstance(index, pd.Index) else None
     is_text = isinstance(y, pd.Series) and y.dtype.kind == "O" and len(y) == m
     values = y.array if is_text else arguments.one_each(np.asarray(y), "y", m, "row of X")

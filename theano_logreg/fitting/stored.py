@@ -52,7 +52,9 @@ def _steps(loss: Formula) -> list[tuple[Any, ...]]:
     A step is an operation's name and its operands: a constant, or a position among z, y and the
     steps. A user's own Op has no name in PyTensor, and is stored as itself.
     """
-    names, positions, steps = {op: name for name, op in _OPS.items()}, {Z: 0, Y: 1}, []
+    names = {op: name for name, op in _OPS.items()}
+    positions = {Z: 0, Y: 1}
+    steps = []
     for node in toposort([loss.written]):
         operands = [
             np.array(v.data) if isinstance(v, Constant) else positions[v] for v in node.inputs

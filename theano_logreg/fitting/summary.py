@@ -116,13 +116,15 @@ def _odds_ratio(coef: float) -> str:
 
 @np.errstate(all="ignore")
 def _table(fit: Fit) -> pd.DataFrame:
-    solution, many = fit.solution, len(fit.classes) > 2
+    solution = fit.solution
+    many = len(fit.classes) > 2
     coef = np.where(solution.free.size, fit.uncentre(solution.limit), fit.theta)
     outward = fit.uncentre(solution.theta - solution.limit)
     coef[fit.infinite] = np.copysign(np.inf, outward)[fit.infinite]
     left_out = ~np.isin(np.arange(len(fit.terms)), solution.kept % len(fit.terms))
     fit.by_class(coef)[:, left_out] = np.nan
-    z, reach = coef / fit.std_err, ndtri(0.975) * fit.std_err
+    z = coef / fit.std_err
+    reach = ndtri(0.975) * fit.std_err
     has_odds = is_logit(fit.loss) and not (many and fit.lambda_)
     columns = {
         "coef": coef,
@@ -143,7 +145,8 @@ def _table(fit: Fit) -> pd.DataFrame:
 
 
 def _notes(fit: Fit, for_command: bool) -> list[str]:
-    notes, evidence = [str(notice) for notice in notices(fit, for_command)], fit.evidence()
+    notes = [str(notice) for notice in notices(fit, for_command)]
+    evidence = fit.evidence()
     if fit.design.empty:
         notes.append(f"These levels have no rows, so they get 0: {listed(fit.design.empty)}.")
     if fit.lambda_:
@@ -172,7 +175,8 @@ def _notes(fit: Fit, for_command: bool) -> list[str]:
 
 
 def summarise(fit: Fit, for_command: bool = False) -> Summary:
-    evidence, classes = fit.evidence(), fit.classes.tolist()
+    evidence = fit.evidence()
+    classes = fit.classes.tolist()
     title = f"Probability that {fit.target} = {classes[1]}"
     if len(classes) > 2:
         against = "" if fit.lambda_ else f", each against {classes[0]}"

@@ -60,7 +60,8 @@ def held_out(splits: list[Split], costs: list[Cost]) -> Evidence:
     parts = []
     for (train, test), cost in zip(splits, costs, strict=True):
         assert test.w is not None
-        theta, live = solve(train, cost)[0].theta.reshape(-1, train.n), test.w > 0
+        theta = solve(train, cost)[0].theta.reshape(-1, train.n)
+        live = test.w > 0
         z = to_log_odds(cost.loss, scores_of(test.X, test.centre, theta)[live])
         parts.append((z, test.y[live], test.w[live]))
     return evidence_from(Scored(*map(np.concatenate, zip(*parts, strict=True))), cost.classes)

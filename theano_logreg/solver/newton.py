@@ -74,7 +74,8 @@ def minimise(
         if not age:
             root, convex = objective.root(theta)
         whitened = gradient @ root
-        step, decrement = root @ -whitened, float(whitened @ whitened)
+        step = root @ -whitened
+        decrement = float(whitened @ whitened)
         verdict, last_step = judge(objective, theta, gradient, step, not age, past)
         if verdict == "new Hessian":
             age = 0
@@ -99,7 +100,9 @@ def minimise(
         length, theta, value, new_gradient = found
         if may_separate and value * objective.rows.total < objective.least_error:
             return result("runaway")
-        change, gradient, age = new_gradient - gradient, new_gradient, age + 1
+        change = new_gradient - gradient
+        gradient = new_gradient
+        age = age + 1
         is_close = decrement < CLOSE * scale and objective.lambda_ > 0
         most_age = patience + 1 if is_close else patience
         if age <= most_age and length > SHORTEST_FOR_BFGS and change @ step > 0:

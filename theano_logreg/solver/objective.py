@@ -62,7 +62,8 @@ class Objective:
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
         if theta is not self._latest[0]:
-            sums, (penalty, pull) = self._sweep(theta), self.penalised(theta)
+            sums = self._sweep(theta)
+            penalty, pull = self.penalised(theta)
             rest = self.lambda_, self.rows.total
             found = assemble(float(sums[0]), penalty, *rest), assemble(sums[1:], pull, *rest)
             self._latest = theta, found
@@ -102,7 +103,8 @@ class Objective:
 
     def _in_kernel(self, theta: Array, at: range) -> Array:
         """The kernel reads the numbers. The dummies' part goes in and out through `extra`."""
-        X, sums = self.rows.X, np.zeros(len(theta) + 1)
+        X = self.rows.X
+        sums = np.zeros(len(theta) + 1)
         lookups = X.lookups_of(at, self.rows.centre)
         dummies = Coded(np.empty((len(at), 0)), X.places[:0], lookups, X.width)
         extra = dummies @ theta if lookups else sums[:0]
@@ -141,7 +143,8 @@ class Objective:
 
     def penalised(self, theta: Array) -> tuple[float, Array]:
         """The penalty and its gradient."""
-        total, pull = 0.0, np.zeros(len(theta))
+        total = 0.0
+        pull = np.zeros(len(theta))
         for part in self._weights:
             value, gradient = self.penalty(theta[part] * self.units)
             total, pull[part] = total + value, gradient * self.units
@@ -170,7 +173,8 @@ class Objective:
         Where it does not, T treats curvature as positive, so −T·Tᵀ·g still points downhill.
         """
         H = assemble(self._data_hessian(theta), self.bend(theta), self.lambda_, self.rows.total)
-        T, convex = inverse_root(submatrix(H, self.kept)), True
+        T = inverse_root(submatrix(H, self.kept))
+        convex = True
         if T is None:
             T, convex = self._careful_root(theta)
         if len(T) == len(theta):
@@ -196,7 +200,9 @@ class Objective:
 
     def _careful_root(self, theta: Array) -> tuple[Array, bool]:
         """Whiten with every curvature made positive, then look at the true Hessian."""
-        kept, m, traits = self.kept, self.rows.total, traits_of(self.loss)
+        kept = self.kept
+        m = self.rows.total
+        traits = traits_of(self.loss)
         # Where a loss has a flat floor, as the squared hinge does, take the shortest step onto it.
         floor = FLATTEST if traits.convex and not traits.monotone else 0.0
 

@@ -32,7 +32,8 @@ def overlap_of(whole: Objective, sample: Rows) -> Overlap:
     those of all the rows that it spans. Any other row must be separated by one of the sample's
     layers, or else it joins the sample.
     """
-    rows, guess = whole.rows, None
+    rows = whole.rows
+    guess = None
     while isinstance(sample, Sample):
         found = _peeled(replace(whole, rows=sample), guess)
         layers, missed = _extended(found, rows)
@@ -71,7 +72,9 @@ def _extended(found: Overlap, rows: Rows) -> tuple[list[Layer], Array]:
 
 def _peeled(whole: Objective, guess: Array | None) -> Overlap:
     left = rows = judged_by(whole)
-    rest, free, layers = whole, np.zeros((whole.size, 0)), []
+    rest = whole
+    free = np.zeros((whole.size, 0))
+    layers = []
     overlap = np.ones(len(rows), bool) if rows.w is None else rows.w > 0
     layer = one_sided(rows, whole.kept) if whole.classes == 1 else None
     while True:

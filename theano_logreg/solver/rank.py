@@ -31,7 +31,8 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
     rounding = _rounding(sizes, rows.centre)
     varies = among[is_varied := sizes[among] > 2 * rounding[among]]
     if only_constants or not len(varies):
-        kept, null = varies, np.zeros((rows.n, 0))
+        kept = varies
+        null = np.zeros((rows.n, 0))
     elif found := _plainly(rows, varies, rounding):
         kept, null = found
     else:
@@ -43,7 +44,8 @@ def independent(rows: Rows, among: Array, only_constants: bool = False) -> tuple
 
 def _plainly(rows: Rows, among: Array, rounding: Array) -> tuple[Array, Array] | None:
     """By Cholesky, if each column is largely its own or exactly a combination. QR is far slower."""
-    G, H = rows.gram, submatrix(rows.gram, among)
+    G = rows.gram
+    H = submatrix(rows.gram, among)
     R, failed = lapack.dpotrf(H + np.diag(RIDGE * H.diagonal()))
     is_own = R.diagonal() ** 2 > H.diagonal() / MOST_INFLATION
     kept, others = among[is_own], among[~is_own]
@@ -69,22 +71,28 @@ def _one_by_one(R: Array, among: Array, rounding: Array) -> tuple[Array, Array]:
     """Gram-Schmidt in the user's order, so that the later of two duplicates is the one named."""
     Q, U = np.zeros((len(R), len(R)), order="F"), np.zeros((len(R), len(R)))
     kept: list[int] = []
-    null, sizes = [], np.linalg.norm(R, axis=0)
+    null = []
+    sizes = np.linalg.norm(R, axis=0)
     for j in among:
         k = len(kept)
-        own, shared = R[:, j], np.zeros(k)
+        own = R[:, j]
+        shared = np.zeros(k)
         for _ in range(2):  # once leaves too much behind
             overlap = own @ Q[:, :k]
             own, shared = own - Q[:, :k] @ overlap, shared + overlap
         vector = np.zeros(R.shape[1])
-        vector[j], vector[kept] = 1, -solve_triangular(U[:k, :k], shared, check_finite=False)
+        vector[j] = 1
+        vector[kept] = -solve_triangular(U[:k, :k], shared, check_finite=False)
         length = np.linalg.norm(own)
         if k < len(R) and length > max(RANK_CUTOFF * sizes[j], 2 * np.abs(vector) @ rounding):
-            Q[:, k], U[:k, k], U[k, k] = own / length, shared, length
+            Q[:, k] = own / length
+            U[:k, k] = shared
+            U[k, k] = length
             kept.append(j)
         else:
             null.append(vector)
-    found, T = np.array(kept, dtype=int), np.linalg.inv(U[: len(kept), : len(kept)])
+    found = np.array(kept, dtype=int)
+    T = np.linalg.inv(U[: len(kept), : len(kept)])
     return found, _cleaned(np.reshape(null, (-1, R.shape[1])).T, sizes, found, T)
 
 
@@ -101,10 +109,12 @@ def _cleaned(null: Array, sizes: Array, kept: Array, T: Array) -> Array:
 
 def along(rows: Rows, block: Block, null: Array, cutoff: float = 100 * RANK_CUTOFF) -> Array:
     """block.A @ null, with what is only rounding set to 0."""
-    A, offsets = block.A, np.abs(np.append(0, rows.centre)) @ np.abs(null)
+    A = block.A
+    offsets = np.abs(np.append(0, rows.centre)) @ np.abs(null)
     if isinstance(A, np.ndarray):
         used = np.flatnonzero(null.any(axis=1))
-        A, null = A[:, used], null[used]
+        A = A[:, used]
+        null = null[used]
     product = A @ null
     noise = cutoff * (abs(A) @ np.abs(null)) + 8 * EPS * offsets
     return np.where(np.abs(product) > noise, product, 0.0)

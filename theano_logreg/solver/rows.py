@@ -17,7 +17,8 @@ from .terms import Index, Matrix, Terms, as_slice
 SMALL_ROWS, SMALL_CELLS = 60_000, 3_000_000  # beyond these, a sample's Hessian gains more
 DUMMY_CELLS = 5  # a dummy counts as so many cells, since its code is far quicker to read
 # On shorter pieces, or fewer, threads lose more in passing the GIL about than they gain.
-PIECE_CELLS, FEW_PIECES = 2**19, 3
+PIECE_CELLS = 2**19
+FEW_PIECES = 3
 SAFE_OFFSET = 1e3  # in a score; its rounding is too small to be worth a pass to centre X
 CONSTANT = 1e-14  # a deviation below this share of the mean is only rounding
 
@@ -150,7 +151,8 @@ class Rows:
         """
         if self.is_small:
             return function(self.whole)
-        live, size = self.live(), max(BLOCK_CELLS // self.n, 2 * self.n)
+        live = self.live()
+        size = max(BLOCK_CELLS // self.n, 2 * self.n)
         starts = range(0, len(live), size)
         return spread_sum(lambda i: function(self.take(live[i : i + size])), starts)
 

@@ -34,7 +34,8 @@ def spread_over(rows: Rows, count: int) -> Array:
 
 def sample_size(rows: Rows) -> int:
     """Enough that its Hessian is good to about a tenth, and costs less than a sweep or two."""
-    m, n = len(rows), rows.n
+    m = len(rows)
+    n = rows.n
     return int(min(max(min(max(m / 40, 25 * n), 60_000 / n**0.5), 8 * n), m / 2))
 
 
@@ -75,9 +76,11 @@ def _draw(rows: Rows) -> Sample:
     """Real tables have rare classes, rare levels and heavy tails, where a few rows hold all that is
     known of a column. Such rows get a greater chance, in proportion to their share of it.
     """
-    live, count = len(rows.live()), sample_size(rows)
+    live = len(rows.live())
+    count = sample_size(rows)
     index = spread_over(rows, count)
-    is_uneven, positive = _is_uneven(rows.take(index)), rows.y[index] > 0
+    is_uneven = _is_uneven(rows.take(index))
+    positive = rows.y[index] > 0
     rare = positive.mean() < 0.5
     is_rare = np.mean(positive == rare) < RARE_CLASS
     if not (is_uneven or is_rare):

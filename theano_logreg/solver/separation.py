@@ -42,7 +42,9 @@ def proves_overlap(objective: Objective, result: Result) -> bool:
         return False
     if objective.classes > 1:  # the last exact step changed no probability by even a small share
         return True
-    T, theta, rows = result.root, result.point, objective.rows
+    T = result.root
+    theta = result.point
+    rows = objective.rows
     delta = T @ (result.gradient @ T)
 
     # The gradient is a sum with rounding in it, which could hide the pull of a separated row.
@@ -85,7 +87,8 @@ def _references(rows: Rows, kept: Array) -> Array:
     usable = [places for places in rows.X.categories if {0, *places} <= {*kept}]
     directions = np.zeros((rows.n, len(usable)))
     for places, direction in zip(usable, directions.T, strict=True):
-        direction[places], direction[0] = -1, 1 - rows.centre[places - 1].sum()
+        direction[places] = -1
+        direction[0] = 1 - rows.centre[places - 1].sum()
     return directions
 
 
@@ -114,7 +117,8 @@ def separate(rows: Rows, kept: Array, result: Result) -> Layer | None:
 def _whitening(rows: Rows, kept: Array) -> Array:
     """A basis of all directions, in which the linear programme is well conditioned."""
     R = rows.triangle(lambda block: without_outliers(block.A[:, kept]))
-    size, basis = np.linalg.norm(R, axis=0), np.zeros((rows.n, len(kept)))
+    size = np.linalg.norm(R, axis=0)
+    basis = np.zeros((rows.n, len(kept)))
     inverse = np.linalg.inv(R / size)
     inverse[np.abs(inverse) < 100 * EPS * np.abs(inverse).max(axis=0)] = 0
     basis[kept] = inverse / size[:, None] * len(rows) ** 0.5
@@ -165,7 +169,8 @@ def _linear_programme(B: Array) -> Array:
     from scipy.optimize import linprog
 
     batch = 1000 + 10 * B.shape[1]
-    active, gain = np.arange(0, len(B), len(B) // batch + 1), B.mean(axis=0)
+    active = np.arange(0, len(B), len(B) // batch + 1)
+    gain = B.mean(axis=0)
     options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     while True:
         zeros = np.zeros(len(active))

@@ -27,7 +27,9 @@ FLATTEST = 1e-14  # the least curvature that survives the rounding of a whitened
 @functools.cache
 def _derivatives() -> tuple[Callable[..., tuple[Array, ...]], ...]:
     """Each row's loss and its slope by each score; and that slope's change along a direction."""
-    Z, Y, direction = pt.dmatrix("Z"), pt.dmatrix("Y"), pt.drow("direction")
+    Z = pt.dmatrix("Z")
+    Y = pt.dmatrix("Y")
+    direction = pt.drow("direction")
     losses = softmax_cross_entropy(Z, Y)
     slopes = grad(losses.sum(), Z)
     bends = grad(pt.sum(slopes * direction), Z)
@@ -59,7 +61,8 @@ class Contests(Rows):
         return row, self.source.y[row], rank + (rank >= self.source.y[row])
 
     def _terms(self, index: Index) -> Array:
-        (row, own, other), each = self.sides(np.asarray(index)), np.arange(len(index))
+        row, own, other = self.sides(np.asarray(index))
+        each = np.arange(len(index))
         A = np.zeros((len(index), self.classes, self.source.n))
         A[each, own] = self.source._terms(row)
         A[each, other] = -A[each, own]
@@ -99,7 +102,8 @@ class SoftmaxObjective(Objective):
         is_even = self.rows.is_small and self.rows.w is self.won is None and not theta.any()
 
         def part(block: Block) -> Array:
-            h, each = self._curvatures(theta, block), range(self.classes)
+            h = self._curvatures(theta, block)
+            each = range(self.classes)
             if bases is not None:
                 B = [block.A @ basis for basis in bases]
                 return np.block([[(B[a].T * h[a, b]) @ B[b] for b in each] for a in each])
@@ -126,7 +130,8 @@ class SoftmaxObjective(Objective):
 
     def _careful_root(self, theta: Array) -> tuple[Array, bool]:
         """Whiten each class's columns by QR, and only then form the Hessian."""
-        n, P = self.rows.n, self.bend(theta) * self.lambda_ / self.rows.total
+        n = self.rows.n
+        P = self.bend(theta) * self.lambda_ / self.rows.total
         bases = []
         for k in range(self.classes):
             kept = self.kept[self.kept // n == k]

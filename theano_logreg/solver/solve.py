@@ -91,7 +91,10 @@ def _solved(whole: Objective, sample: Rows) -> tuple[Solution, Objective]:
     if traits_of(whole.loss).monotone and not whole.lambda_:
         layers, rest, free, result = overlap_of(whole, sample)
     else:
-        layers, rest, free, result = [], whole, np.zeros((whole.size, 0)), optimum(whole, sample)
+        layers = []
+        rest = whole
+        free = np.zeros((whole.size, 0))
+        result = optimum(whole, sample)
     result = result and _finished(rest, result)
     theta = limit = result.theta if result else np.zeros(whole.size)
     if result and not layers:
@@ -150,7 +153,8 @@ def _is_least(objective: Objective, result: Result) -> bool:
 
 def _far_out(whole: Objective, layers: list[Layer], theta: Array) -> Array:
     """Go out along each direction until its rows are certain. No later layer's rows notice."""
-    rows, certain = judged_by(whole), traits_of(whole.loss).certain
+    rows = judged_by(whole)
+    certain = traits_of(whole.loss).certain
     each = [(replace(rows, w=layer.separated), layer.direction) for layer in reversed(layers)]
 
     def needed(theta: Array, direction: Array, block: Block) -> list[float]:

@@ -16,7 +16,8 @@ LEAST_UNEXPLAINED = 0.4  # of the labels' variance; with less, the discriminant 
 
 def start_of(objective: Objective, guess: Array | None = None) -> Array:
     """A guess, if it beats having no features. For the cross-entropy, there is one to be had."""
-    rows, theta = objective.rows, np.zeros(objective.size)
+    rows = objective.rows
+    theta = np.zeros(objective.size)
     share = float(np.count_nonzero(rows.y) if rows.w is None else rows.w @ rows.y) / rows.total
     is_logistic = objective.classes == 1 and objective.loss is loss_formula(cross_entropy)
     if not (is_logistic and objective.kept[0] == 0 and 0 < share < 1):
@@ -33,7 +34,9 @@ def _discriminant(objective: Objective, flat: Array, share: float) -> Array | No
 
     It is the least-squares fit of the labels, rescaled. On real tables it saves a step or two.
     """
-    rows, kept, variance = objective.rows, objective.kept, share * (1 - share)
+    rows = objective.rows
+    kept = objective.kept
+    variance = share * (1 - share)
     A, y, w, _ = rows.whole
     G = rows.gram if rows.w is None else gram(A, w)
     H = variance * G + objective.lambda_ * objective.bend(flat)
@@ -41,7 +44,8 @@ def _discriminant(objective: Objective, flat: Array, share: float) -> Array | No
         return None
     whitened = ((w * (y - share)) @ A)[kept] @ T
     explained = float(whitened @ whitened) / rows.total
-    stretch, theta = 1 / max(1 - explained, LEAST_UNEXPLAINED), flat.copy()
+    stretch = 1 / max(1 - explained, LEAST_UNEXPLAINED)
+    theta = flat.copy()
     theta[kept] += T @ whitened * stretch
     theta[0] += stretch * explained * (share - 0.5) / variance
     return theta

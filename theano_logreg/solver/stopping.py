@@ -69,7 +69,8 @@ def judge(
         return "go on", step
 
     # A small decrement is not enough: the cost barely notices a rare or outlying row.
-    movement, done = _movement(objective, theta, step), False
+    movement = _movement(objective, theta, step)
+    done = False
     if not fresh:
         # Without λ, the proof of overlap needs a new Hessian anyway.
         is_exact = objective.lambda_ and objective.sample is None

@@ -32,7 +32,8 @@ def merged(lookups: list[Lookup], rows: int) -> list[Lookup]:
     """The same terms in fewer lookups, since each costs a pass whatever its size."""
     result = lookups[:1]
     for codes, table, places in lookups[1:]:
-        last, size = result[-1], len(table)
+        last = result[-1]
+        size = len(table)
         if len(last.table) * size > min(MOST_COMBINATIONS, rows / 50):
             result.append(Lookup(codes, table, places))
             continue
@@ -120,7 +121,9 @@ class Terms:
 
     def piece(self, index: Index, centre: Array) -> Matrix:
         """Some rows less the centre, with a column of ones at place 0."""
-        X, at, own = self.numbers, as_slice(index), centre[self.places[1:] - 1]
+        X = self.numbers
+        at = as_slice(index)
+        own = centre[self.places[1:] - 1]
         by_row = not isinstance(X, list) and X.strides[1] == X.itemsize and X.shape[1] > SHORT_ROW
         A = np.empty((len(index), len(self.places)), order="C" if by_row else "F")
         A[:, 0] = 1.0

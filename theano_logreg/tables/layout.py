@@ -66,7 +66,8 @@ def _width(rows: list[Record]) -> int:
 
 def _merit(rows: list[Record], delimiter: str) -> float:
     """How evenly a delimiter splits the rows, and into how many numbers; 0 if it does not."""
-    late, width = rows[len(rows) // 2 :], _width(rows)
+    late = rows[len(rows) // 2 :]
+    width = _width(rows)
     cells = [cell for _, row in late for cell in row if cell]
     numbers = sum(map(is_number, cells)) / len(cells)
     others = sum(bool(re.search("[,;|]", c)) and (c[-1] == "," or not is_number(c)) for c in cells)
@@ -80,7 +81,10 @@ class _Top:
     """The first rows of a file, and what its columns seem to hold."""
 
     def __init__(self, rows: list[Record], missing: list[str], quoted: bool) -> None:
-        self.rows, self.missing, self.quoted, self.width = rows, missing, quoted, _width(rows)
+        self.rows = rows
+        self.missing = missing
+        self.quoted = quoted
+        self.width = _width(rows)
         full = [cells for _, cells in rows[1:] or rows if len(cells) == self.width]
         self.columns = [[c for c in cells if c not in missing] for cells in zip(*full, strict=True)]
         halves = [column[len(column) // 2 :] for column in self.columns]

@@ -56,7 +56,8 @@ class File:
         decimal: str | None = None,
     ) -> None:
         extra = [] if na is None else na if isinstance(na, list | tuple) else [na]
-        self.missing, self.every_row = MISSING + list(map(str, extra)), bool(names)
+        self.missing = MISSING + list(map(str, extra))
+        self.every_row = bool(names)
         try:
             # Reading as text turns every kind of line end into \n.
             text = Path(path).expanduser().read_text(encoding).removeprefix("\ufeff")
@@ -83,7 +84,8 @@ class File:
             self.decimal = "." if layout.delimiter == "," else "," if commas else decimal
 
     def _without_footer(self, text: str, head: list[str]) -> str:
-        end, delimiter = len(text), self.layout.delimiter
+        end = len(text)
+        delimiter = self.layout.delimiter
         for _ in range(20):
             start = text.rfind("\n", 0, end) + 1
             line = text[start:end].strip()
@@ -152,7 +154,9 @@ class File:
     def _rows(self) -> dict[int, bool]:
         """Each row's line, and whether it is one to keep. Refuses ragged rows."""
         delimiter, quote, _, skip, _, width = self.layout
-        found, lines, start = {}, list(map(bytes.decode, io.BytesIO(self.body))), 0
+        found = {}
+        lines = list(map(bytes.decode, io.BytesIO(self.body)))
+        start = 0
         for line, cells in records(lines, delimiter, quote):
             if line > start + 1 and _are_rows(lines[start:line], cells, self.layout):
                 raise ValueError(

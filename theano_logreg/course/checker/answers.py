@@ -109,7 +109,8 @@ class Answer:
         return bool({"lambda_", "settings"} & {*self.roles.values()})
 
     def _arrays(self, problem: Problem) -> dict[str, Array]:
-        (theta, X, y, _), layout = problem, self.layout
+        theta, X, y, _ = problem
+        layout = self.layout
         apart = "b" in self.roles.values() or layout.intercept in ("dict", "tuple")
         shapes = {"flat": (-1,), "column": (-1, 1), "row": (1, -1)}
         turn = -(layout.intercept == "last")
@@ -132,7 +133,8 @@ class Answer:
 
     def call(self, problem: Problem) -> Parts:
         """Its result for all the rows and entries, even if it takes them one at a time."""
-        (m, n), roles = problem.X.shape, self.roles.values()
+        m, n = problem.X.shape
+        roles = self.roles.values()
         if "entry" in roles:
             return [("", floats([self._call(problem, j)[0][1] for j in range(n)]).squeeze())]
         if not (self.layout.one_row or "row" in roles):
@@ -164,7 +166,9 @@ class Answer:
         return parts
 
     def _value(self, role: str, problem: Problem, arrays: dict[str, Any], index: int) -> Any:
-        (m, n), b, (w, X, y) = problem.X.shape, problem.theta[0], arrays.values()
+        m, n = problem.X.shape
+        b = problem.theta[0]
+        w, X, y = arrays.values()
         if role == "theta":
             packed = {"dict": _Parameters(w=w, b=b), "tuple": (w, b)}
             return packed.get(self.layout.intercept, w)
@@ -186,12 +190,15 @@ class Answer:
         given: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         for slot, role in self.roles.items():
             given[slot.kind][slot.name] = value_of(role)
-        function, owner = self.function, []
+        function = self.function
+        owner = []
         if given["global"] or given["attribute"]:
             if isinstance(function, types.MethodType):
-                owner, function = [copy.copy(function.__self__)], function.__func__
+                owner = [copy.copy(function.__self__)]
+                function = function.__func__
                 vars(owner[0]).update(given["attribute"])
-            names, keywords = function.__globals__ | given["global"], function.__kwdefaults__
+            names = function.__globals__ | given["global"]
+            keywords = function.__kwdefaults__
             function = types.FunctionType(
                 function.__code__, names, None, function.__defaults__, function.__closure__
             )
@@ -203,7 +210,8 @@ class Answer:
         return result
 
     def gradient(self, problem: Problem) -> Array:
-        parts, (m, n) = [part for _, part in self.call(problem)], problem.X.shape
+        parts = [part for _, part in self.call(problem)]
+        m, n = problem.X.shape
         if max(self.picks.gradient, default=0) >= len(parts):
             raise Fault("Your function returns more things for some inputs than for others.")
         *bias, values = [floats(parts[i]) for i in self.picks.gradient] or [

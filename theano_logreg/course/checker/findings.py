@@ -46,10 +46,13 @@ class Finding(NamedTuple):
 
 
 def probe(gradient: Gradient, m: int, n: int, with_lambda: bool) -> Probes:
-    rng, count = np.random.default_rng(m), m + 9
+    rng = np.random.default_rng(m)
+    count = m + 9
     theta = rng.uniform(0.15, 0.6, (count, n)) * rng.choice([-1, 1], (count, n))
-    X, y = rng.uniform(-1.5, 1.5, (count, m, n)), 1.0 * (rng.random((count, m)) < 0.5)
-    X[..., 0], lambda_ = 1, rng.uniform(0.3, 2.7, count)
+    X = rng.uniform(-1.5, 1.5, (count, m, n))
+    y = 1.0 * (rng.random((count, m)) < 0.5)
+    X[..., 0] = 1
+    lambda_ = rng.uniform(0.3, 2.7, count)
 
     def answers(strengths: Array) -> Array:
         problems = zip(theta, X, y, strengths.tolist(), strict=True)
@@ -116,7 +119,8 @@ def _simplest(
 
 def data_term(probes: list[Probes], model: Model) -> list[Finding | None]:
     """A finding for each of ENTRIES. A cost is read as a gradient of one entry."""
-    loss, is_cost = loss_formula(model.loss), probes[0].data.shape[1] == 1
+    loss = loss_formula(model.loss)
+    is_cost = probes[0].data.shape[1] == 1
     errors = dict(slips.LOSSES if is_cost else slips.ERRORS)
     errors[""] = (
         errors.pop(slips.LOG_LOSS if is_cost else slips.CROSS_ENTROPY)
@@ -132,7 +136,8 @@ def data_term(probes: list[Probes], model: Model) -> list[Finding | None]:
 
     @functools.cache
     def error(k: int, score: str, hypothesis: str, form: str) -> Array:
-        X, t = probes[k].X, probes[k].theta[:, None]
+        X = probes[k].X
+        t = probes[k].theta[:, None]
         z = slips.SCORES[score](X, t)
         return errors[form](z, slips.HYPOTHESES[hypothesis](z, X, t), probes[k].y[..., None])
 
@@ -140,7 +145,8 @@ def data_term(probes: list[Probes], model: Model) -> list[Finding | None]:
         fits = []
         for k, p in enumerate(probes):
             by_row = error(k, *choice[:3]) * slips.COLUMNS[choice[3]](p.X, p.theta[:, None])
-            by_row, extra = by_row[..., j] / p.X.shape[1], [p.theta[:, j], np.ones(len(p.X))]
+            by_row = by_row[..., j] / p.X.shape[1]
+            extra = [p.theta[:, j], np.ones(len(p.X))]
             found = _regress(np.column_stack([by_row, *extra]), p.data[:, j])
             if found is None:
                 return None
@@ -168,7 +174,8 @@ def data_term(probes: list[Probes], model: Model) -> list[Finding | None]:
 
 def _rows(weights: Array) -> tuple[str, bool]:
     """What the weights of the rows show, and whether their size still means anything."""
-    (m, n), used = SHAPES[0], np.flatnonzero(weights).tolist()
+    m, n = SHAPES[0]
+    used = np.flatnonzero(weights).tolist()
     if not all(near(weights[i], weights[used[0]]) for i in used):
         if near(weights[-1], m * weights[-2]):
             return "The division by m is inside the loop over rows: divide once, after it.", False
@@ -195,11 +202,9 @@ def _rows(weights: Array) -> tuple[str, bool]:
 
 
 def penalty_term(probes: list[Probes], model: Model) -> list[Finding | None]:
-    first, penalty, forms = (
-        int(model.intercept),
-        penalty_formula(model.penalty),
-        {**slips.PENALTIES},
-    )
+    first = int(model.intercept)
+    penalty = penalty_formula(model.penalty)
+    forms = {**slips.PENALTIES}
 
     def right(t: Array) -> Array:
         return np.array([np.append(row[:first], penalty(row[first:])[1]) for row in t])
@@ -228,7 +233,9 @@ def penalty_term(probes: list[Probes], model: Model) -> list[Finding | None]:
 
 def penalty_value(probes: list[Probes], model: Model) -> list[Finding | None]:
     """The same for a cost: how much each weight's part in the penalty counts."""
-    first, penalty, forms = int(model.intercept), penalty_formula(model.penalty), {**slips.SIZES}
+    first = int(model.intercept)
+    penalty = penalty_formula(model.penalty)
+    forms = {**slips.SIZES}
 
     def right(t: Array) -> Array:
         counted = np.arange(t.shape[1]) >= first
@@ -236,11 +243,9 @@ def penalty_value(probes: list[Probes], model: Model) -> list[Finding | None]:
 
     forms = {"": forms.pop(slips.HALF_SQUARES) if model.penalty is l2 else right} | forms
     for choice in itertools.product(slips.STRENGTHS, forms):
-        strength, form, said = (
-            slips.STRENGTHS[choice[0]],
-            forms[choice[1]],
-            tuple(filter(None, choice)),
-        )
+        strength = slips.STRENGTHS[choice[0]]
+        form = forms[choice[1]]
+        said = tuple(filter(None, choice))
         fits = [
             _regress(strength(p.lambda_) * form(p.theta) / p.X.shape[1], p.penalty[:, 0])
             for p in probes

@@ -20,11 +20,14 @@ class Explanation(NamedTuple):
 def explain(answer: Gradient, model: Model, with_lambda: bool, any_aim: bool) -> Explanation:
     """`answer` is a learner's gradient, or their cost."""
     probes = [probe(answer, m, n, with_lambda) for m, n in SHAPES]
-    data, is_cost = data_term(probes, model), probes[0].data.shape[1] == 1
+    data = data_term(probes, model)
+    is_cost = probes[0].data.shape[1] == 1
     penalty = (penalty_value if is_cost else penalty_term)(probes, model) if with_lambda else []
-    sentences, aim = [], Aim()
+    sentences = []
+    aim = Aim()
     known = [finding for finding in data if finding]
-    middle, pulled = None if is_cost else data[2], [f for f in penalty if f and f.constant]
+    middle = None if is_cost else data[2]
+    pulled = [f for f in penalty if f and f.constant]
     if middle and all(near(f.plus_theta, 1) for f in known[1:]):
         rate = abs(middle.constant)
         sentences.append(
@@ -69,7 +72,8 @@ def explain(answer: Gradient, model: Model, with_lambda: bool, any_aim: bool) ->
 
 
 def _size(finding: Finding, term: str) -> list[str]:
-    sentences, c = [], abs(finding.constant)
+    sentences = []
+    c = abs(finding.constant)
     if finding.constant < 0:
         sentences.append(f"{term} has the wrong sign.")
     if finding.factor.startswith("is m times too large") and c > 0 and 1 / c > 20:

@@ -39,7 +39,8 @@ def make_probes(rng: np.random.Generator, with_lambda: bool) -> list[Probe]:
 
     sizes = [(7, 4, 0.0), (9, 3, 1.7), (5, 8, 0.6), (13, 6, 0.02)]
     square = "It is wrong when X has as many rows as columns: does it guess which way round X is?"
-    few, many = problem(6, 3, 1.0), "It is right on small inputs, but wrong with many"
+    few = problem(6, 3, 1.0)
+    many = "It is right on small inputs, but wrong with many"
     probes = [Probe(problem(*size)) for size in sizes] + [
         Probe(problem(4, 4, 2.3), square),
         Probe(problem(2, 2, 3.5), square),
@@ -129,7 +130,8 @@ class Judge:
 def small_problems(failing: Problem) -> Iterator[Problem]:
     """Round numbers first; then the failing probe's first rows."""
     X = np.array([[1.0, 2, -1], [1, -1, 3], [1, 3, 1]])
-    theta, strengths = np.array([0.5, -1, 0.25]), (0.0, 2.0) if failing.lambda_ else (0.0,)
+    theta = np.array([0.5, -1, 0.25])
+    strengths = (0.0, 2.0) if failing.lambda_ else (0.0,)
     for m, n, lambda_, y in itertools.product((1, 2, 3), (2, 3), strengths, ([1, 0, 1], [0, 1, 1])):
         yield Problem(theta[:n], X[:m, :n], np.array(y[:m], float), lambda_)
     for m in range(1, min(len(failing.y), 150)):

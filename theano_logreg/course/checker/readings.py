@@ -36,8 +36,10 @@ def _is_usual(it: Layout) -> bool:
     return (is_flat or not it.one_row) and not (it.bare and it.intercept in ("dict", "tuple"))
 
 
-_VECTORS, _FLAG = ["flat", "column", "row"], [False, True]
-_FORMS, _PLACES = ["arrays", "np.matrix", "lists", "pandas"], ["first", "last", "dict", "tuple"]
+_VECTORS = ["flat", "column", "row"]
+_FLAG = [False, True]
+_FORMS = ["arrays", "np.matrix", "lists", "pandas"]
+_PLACES = ["first", "last", "dict", "tuple"]
 _EVERY = itertools.product(_VECTORS, _VECTORS, _FLAG, _FLAG, _FORMS, _FLAG, _PLACES, _FLAG)
 LAYOUTS = list(filter(_is_usual, map(Layout._make, _EVERY)))
 LAYOUTS.sort(key=lambda it: sum(map(operator.ne, it, Layout(), strict=True)))
@@ -111,7 +113,8 @@ def read(
     layouts = sorted(LAYOUTS[: 1 if strict else None], key=lambda it: not like or it != like.layout)
     for shape in TRIAL_SHAPES:
         problem = random_problem(np.random.default_rng(0), *shape, 0.0)
-        right, scored = np.append(*judge.expected(problem)), dict[bytes, tuple[float, Answer]]()
+        right = np.append(*judge.expected(problem))
+        scored = dict[bytes, tuple[float, Answer]]()
         for answer, is_likely in _candidates(function, problem, layouts, cost_only, strict):
             with contextlib.suppress(Fault):
                 has_cost = answer.picks.cost is not None
@@ -119,7 +122,8 @@ def read(
                 got = np.append(cost, right[1:] * np.nan if cost_only else answer.gradient(problem))
                 scales = [[aim.scale(len(problem.y))] for aim in AIMS[: 1 if strict else None]]
                 agree = np.isclose(got / scales, right, CLOSE, CLOSE / 10)
-                of_cost, of_gradient = agree[:, 0].any(), agree[:, 1:].mean(axis=1).max()
+                of_cost = agree[:, 0].any()
+                of_gradient = agree[:, 1:].mean(axis=1).max()
                 settled = of_cost or not has_cost or answer.layout == DEEP_LEARNING
                 if of_cost if cost_only else of_gradient == 1 and settled:
                     return [answer if strict or cost_only else _with_own_intercept(answer, judge)]
@@ -144,7 +148,8 @@ def _with_own_intercept(answer: Answer, judge: Judge) -> Answer:
 
 def _plainest(function: Function, problem: Problem, strict: bool) -> Answer:
     """No reading gives results of the right sizes. Find one that runs, to say what it does give."""
-    first, reason = orders(function, strict)[:1], ""
+    first = orders(function, strict)[:1]
+    reason = ""
     for (_, roles), layout in itertools.product(first, LAYOUTS[: 1 if strict else None]):
         if layout.one_row:
             break
@@ -175,7 +180,9 @@ def aims_of(judge: Judge, answer: Answer, part: int) -> list[Aim]:
 
 def describe(answer: Answer) -> list[str]:
     """Which reading was used, unless it is the course's own."""
-    roles, layout, notes = answer.roles, answer.layout, []
+    roles = answer.roles
+    layout = answer.layout
+    notes = []
     if list(roles.values()) != USUAL[: len(roles)] or any(
         slot.kind in ("global", "attribute") for slot in roles
     ):

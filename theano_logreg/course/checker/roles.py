@@ -146,7 +146,8 @@ def orders(function: Callable[..., Any], strict: bool) -> list[tuple[float, Role
 
     To do without the weights counts as half of one.
     """
-    options, found = _options(function, strict), []
+    options = _options(function, strict)
+    found = []
     hinted = {slot: hints(slot.name) for slot in options if slot.kind != "global"}
     for roles in itertools.islice(itertools.product(*options.values()), MOST_COMBINATIONS):
         chosen = {slot: role for slot, role in zip(options, roles, strict=True) if role}

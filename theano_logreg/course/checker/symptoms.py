@@ -75,19 +75,20 @@ def whole_faults(answer: Answer, probes: list[Probe], judge: Judge) -> list[str]
 def in_the_chain_rule(answer: Answer, judge: Judge, report: Report, any_aim: bool) -> list[str]:
     """Take the data term for a backward pass through the cost, and find the slip on its graph."""
     problem = random_problem(np.random.default_rng(0), 11, 4, 0.0)
-    yours, right = answer.gradient(problem), judge.expected(problem)[1]
+    yours = answer.gradient(problem)
+    right = judge.expected(problem)[1]
     if yours.any() and np.allclose(yours * right[0], right * yours[0]):
         return [
             "The direction is right, but the length is off by a factor that depends on the data: "
             "divide by m, not by a norm or a count of labels."
         ]
-    theta, X, y = pt.dvector("theta"), pt.dmatrix("X"), pt.dvector("y")
+    theta = pt.dvector("theta")
+    X = pt.dmatrix("X")
+    y = pt.dvector("y")
     z = _named(pt.dot(X, theta), "z")
     losses = _textbook(z, y) if judge.model.loss is cross_entropy else judge.model.loss(z, y)
-    cost, inputs = (
-        pt.mean(_named(losses, "loss")),
-        {theta: problem.theta, X: problem.X, y: problem.y},
-    )
+    cost = pt.mean(_named(losses, "loss"))
+    inputs = {theta: problem.theta, X: problem.X, y: problem.y}
 
     def theirs(aim: Aim, theta: Array) -> Array:
         return replace(answer, aim=aim).gradient(problem._replace(theta=theta))
@@ -95,7 +96,9 @@ def in_the_chain_rule(answer: Answer, judge: Judge, report: Report, any_aim: boo
     for aim in AIMS if any_aim else [answer.aim]:
         found = check_backward(partial(theirs, aim), cost, inputs, [theta])
         if found.mistakes and not re.search("It also has|first shows", found.mistakes[0]):
-            answer.aim, report.nodes, report.picture = aim, found.nodes, found.picture
+            answer.aim = aim
+            report.nodes = found.nodes
+            report.picture = found.picture
             return found.mistakes
     return []
 

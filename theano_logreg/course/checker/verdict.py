@@ -72,7 +72,8 @@ def check(
     large_scores: bool = True,
 ) -> Report:
     """Homework says `with_lambda` or not, and is held to the course's own layout and objective."""
-    judge, strict = Judge(model), with_lambda is not None
+    judge = Judge(model)
+    strict = with_lambda is not None
     try:
         readings: list[Any] = read(gradient, judge, strict=strict) if gradient else [None]
         apart = (
@@ -114,7 +115,8 @@ def _uses_lambda(answer: Answer) -> bool:
 def _check(
     gradient: Answer | None, cost: Answer | None, probes: list[Probe], judge: Judge, strict: bool
 ) -> Report:
-    answers, report = [answer for answer in (gradient, cost) if answer], Report()
+    answers = [answer for answer in (gradient, cost) if answer]
+    report = Report()
     # Cost and gradient must share one objective. If either has the course's, that is the one.
     aims = (
         []
@@ -150,7 +152,8 @@ def _check(
 
 def _objective(answer: Answer) -> list[str]:
     """One sentence, if it is not the course's."""
-    (summed, sign), signed = answer.aim, answer.layout.signed
+    summed, sign = answer.aim
+    signed = answer.layout.signed
     if not (summed or signed or sign < 0):
         return []
     terms = "losses" if sign > 0 else "log-likelihoods, for ascent"
@@ -177,7 +180,8 @@ def _check_gradient(
                 f"The formula is right, but it overflows to NaN at scores near ±{judge.overflows}."
             )
         return
-    report.ok, failed = False, probes[passed.index(False)]
+    report.ok = False
+    failed = probes[passed.index(False)]
     unbound = [
         s
         for s, v in outside_values(answer.function).items()
@@ -224,7 +228,8 @@ def _name(
     answer.aim = aim if any_aim else answer.aim
     is_open = "the data term" in unexplained
     if is_open and (found := symptoms.in_the_chain_rule(answer, judge, report, any_aim)):
-        mistakes, unexplained = found + mistakes, unexplained[1:]
+        mistakes = found + mistakes
+        unexplained = unexplained[1:]
     if unexplained:
         where = f"{'also ' if mistakes else ''}wrong in {' and '.join(unexplained)}"
         report.notes.append(f"Something that I cannot name is {where}.")
@@ -259,11 +264,9 @@ def _check_cost(
         report.mistakes += [f"In your cost: {text}" for text in found]
     small = (p for p in small_problems(wrong[-1]) if not judge.cost_passes(cost, p))
     example = next(small, wrong[0])
-    report.ok, report.example, scale = (
-        False,
-        report.example or example,
-        cost.aim.scale(len(example.y)),
-    )
+    report.ok = False
+    report.example = report.example or example
+    scale = cost.aim.scale(len(example.y))
     report.notes.append(
         f"At {cost.show(example)}, your cost is {scale * cost.cost(example):.6g}; it should be "
         f"{scale * judge.expected(example)[0]:.6g}."
