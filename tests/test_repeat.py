@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import theano_logreg as tl
 from theano_logreg.backend import compiling, lanes, loop_kernel, stepping
 from theano_logreg.backend.linker import optimised
-from theano_logreg.backend.rewrites import op_name
+from theano_logreg.backend.rewrites import op_class
 
 RNG = np.random.default_rng(0)
 A = tl.add_intercept(RNG.normal(size=(50, 3)))
@@ -284,7 +284,7 @@ def test_the_cost_and_its_gradient_share_one_forward_pass():
     W = pytensor.shared(np.zeros((3, 4)))
     cost = pt.sum(pt.special.log_softmax(X @ W, axis=1)[:, 0])
     graph = optimised([W, X], [cost, pytensor.grad(cost, W)])
-    names = [op_name(node.outputs[0]) for node in graph.toposort()]
+    names = [op_class(node.outputs[0]) for node in graph.toposort()]
     assert (names.count("Dot"), names.count("Exp")) == (2, 1)
 
 

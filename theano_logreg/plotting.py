@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import arguments, drawing, surfaces
+from . import arguments, charts, surfaces
 from .arguments import Array
-from .drawing import ORANGE, axes, legend, points
+from .charts import ORANGE, axes, legend, points
 from .features import minmax
 from .run import Run
 from .surfaces import Features
@@ -38,7 +38,7 @@ def plot_data(X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:
 
     >>> ax = tl.plot_data(*tl.load_exams())
     """
-    return drawing.scatter(points(X, y), ax)
+    return charts.scatter(points(X, y), ax)
 
 
 def plot_boundary(
@@ -65,10 +65,10 @@ def plot_boundary(
     """
     data = points(X, y)
     if not isinstance(fit, Run):
-        return drawing.draw_fit(data, surfaces.of_estimator(fit, data.X, features), ax, shade)
+        return charts.draw_fit(data, surfaces.of_estimator(fit, data.X, features), ax, shade)
     meaning = "" if fit.loss else "σ(cost with label 0 − cost with label 1)"
     log_odds = surfaces.of_run(fit, data.X.to_numpy(), features)
-    return drawing.draw_fit(data, log_odds, ax, shade, meaning)
+    return charts.draw_fit(data, log_odds, ax, shade, meaning)
 
 
 def require_path(run: Run) -> Array:
@@ -139,7 +139,7 @@ def plot_path(
     if not ax.collections:
         _contours(run, whole, pair, ax)
     style = ("." if len(path) < FEW_STEPS else "") + _DASHES[count % 4]
-    ax.plot(*path.T, style, color=drawing.colour(count), label=label or "path over the cost")
+    ax.plot(*path.T, style, color=charts.colour(count), label=label or "path over the cost")
     ax.plot(*path[0], "ko", markerfacecolor="white", label=None if count else "start")
     ax.plot(*path[-1], "k*", markersize=11, label=None if count else "end")
     legend(ax)
@@ -151,7 +151,7 @@ def _contours(run: Run, path: Array, pair: list[int], ax: Axes) -> None:
     start = path[0]
     move = path[-1] - path[0]
     pad = 0.35 * (np.ptp(path[:, pair], axis=0).max() or 1.0)
-    large = max(np.shape(value)[:1] for value in run.values.values()) > (drawing.MOST_POINTS,)
+    large = max(np.shape(value)[:1] for value in run.values.values()) > (charts.MOST_POINTS,)
     low, high = path[:, pair].min(axis=0) - pad, path[:, pair].max(axis=0) + pad
     sides = np.linspace(low, high, COARSE_COST_GRID if large else COST_GRID).T
 

@@ -15,7 +15,7 @@ from pytensor.graph.traversal import toposort
 from sympy import Expr
 
 from ..backend.formula import Y, Z
-from ..backend.rewrites import op_name
+from ..backend.rewrites import op_class
 from ..costs import Tensor
 
 z, y = sympy.symbols("z y", real=True)
@@ -92,7 +92,7 @@ def to_sympy(graph: Tensor, symbols: dict[Tensor, Expr]) -> Expr:
 
     for node in toposort([graph], blockers=list(symbols)):
         if (out := node.outputs[0]) not in found:
-            found[out] = apply(op_name(out), [of(v) for v in node.inputs])
+            found[out] = apply(op_class(out), [of(v) for v in node.inputs])
     return of(graph)
 
 

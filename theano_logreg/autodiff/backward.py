@@ -19,7 +19,15 @@ from .equations import Trial
 from .graphs import op_name
 from .locate import Slip, locate
 from .marking import TOLERANCE, is_close, misshapen, names_for, report_on
-from .report import NO_RETURN, UNANSWERED, Fault, Report, explain_exception, floats, learners_line
+from .report import (
+    NO_RETURN,
+    UNANSWERED,
+    Fault,
+    Report,
+    explain_exception,
+    learners_line,
+    returned_array,
+)
 from .suspects import Pass
 
 MOST_NODES = 200
@@ -193,7 +201,7 @@ def _gradients(result: Any, circuit: Circuit) -> Values:
         raise Fault(UNANSWERED)
     single = [getattr(part, "dtype", None) == np.float32 for part in result]
     return {
-        v: floats(part).astype("f4" if f else "f8")
+        v: returned_array(part).astype("f4" if f else "f8")
         for v, part, f in zip(wrt, result, single, strict=True)
     }
 

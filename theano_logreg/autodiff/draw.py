@@ -164,7 +164,7 @@ def draw_graph(expression: Tensor | Sequence[Tensor], *, optimise: bool = False)
     outputs = graphs.expressions(expression)
     titles = [v.name for v in outputs]
     if optimise:
-        outputs = graphs.optimised(outputs, clone=True)
+        outputs = graphs.rewritten(outputs, clone=True)
     results = {graphs.core(v): title for v, title in zip(outputs, titles, strict=True)}
     names = graphs.names(outputs) | {v: title for v, title in results.items() if title}
     return picture_of(names, list(results), graphs.dimensions(outputs))

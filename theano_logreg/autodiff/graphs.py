@@ -36,10 +36,10 @@ _COURSE_SHAPES = {"X": ["m", "n"], "y": ["m"], "theta": ["n"]}
 def op_name(v: Tensor) -> str:
     """The operation that makes v, whether or not it is applied to a batch."""
     inner = getattr(v.owner.op, "core_op", None) if v.owner else None
-    return rewrites.op_name(v) if inner is None else type(inner).__name__
+    return rewrites.op_class(v) if inner is None else type(inner).__name__
 
 
-def optimised(graph: list[Tensor] | FunctionGraph, clone: bool) -> Any:
+def rewritten(graph: list[Tensor] | FunctionGraph, clone: bool) -> Any:
     """After PyTensor's rewrites, except fusion, which would hide it all in one node."""
     return rewrite_graph(graph, PASSES, clone=clone, exclude=LEFT_OUT)
 

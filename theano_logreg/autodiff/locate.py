@@ -197,7 +197,7 @@ def _several_changes(
         rests = [(adjoints[v] - at.adjoints[v] - errors[v], errors[v]) for v in wrong]
         return all(np.linalg.norm(rest) <= EXACT * np.linalg.norm(error) for rest, error in rests)
 
-    def kinds(edge: Edge, incoming: Array) -> Iterator[tuple[str, str, Array]]:
+    def slips_by_kind(edge: Edge, incoming: Array) -> Iterator[tuple[str, str, Array]]:
         """A slip's kind is its sentence without the names."""
         now = Pass(
             at.values, at.adjoints | {edge.node: incoming}, {edge: edge.back(at.values, incoming)}
@@ -209,14 +209,14 @@ def _several_changes(
             yield " ".join(words), sentence, share
 
     def share_of(kind: str, edge: Edge, incoming: Array) -> Array:
-        return next(share for other, _, share in kinds(edge, incoming) if other == kind)
+        return next(share for other, _, share in slips_by_kind(edge, incoming) if other == kind)
 
     for pair in itertools.combinations([e for e in edges if circuit.uses(e.source)[1:]], 2):
         if explains(dict.fromkeys(pair, lambda _: np.zeros(()))):
             yield [_scaled(circuit, edge, 0) for edge in pair]
     groups: dict[tuple[str, int, str], list[Slip]] = {}
     for edge in edges:
-        for kind, sentence, _ in kinds(edge, at.adjoints[edge.node]):
+        for kind, sentence, _ in slips_by_kind(edge, at.adjoints[edge.node]):
             groups.setdefault((graphs.op_name(edge.node), edge.position, kind), []).append(
                 Slip(sentence, [edge])
             )

@@ -95,7 +95,7 @@ def why_nan(expression: Tensor, inputs: Mapping[Tensor, ArrayLike]) -> Diagnosis
     graph = FunctionGraph(outputs=[expression], clone=True, copy_inputs=False)
     log = _Log()
     graph.attach_feature(log)
-    rewritten = graphs.optimised(graph, clone=False).outputs[0]
+    rewritten = graphs.rewritten(graph, clone=False).outputs[0]
     (after,) = evaluate([rewritten], inputs)
 
     # A rewrite helps if some number on the way to its result was not finite, and now all are.

@@ -14,12 +14,12 @@ from pytensor.graph import ancestors
 from ..backend.capture import no_python_equality, one_entry
 from ..backend.formula import Y, Z
 from ..backend.linker import to_python
-from ..backend.rewrites import plain
+from ..backend.rewrites import self_contained
 from ..costs import Tensor
 from .algebra import SYMBOLS, at_most, in_exponentials, is_zero, to_sympy, y, z
-from .formulas import from_sympy, from_text
+from .parse import from_sympy, from_text
 
-type Answer = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
+type Derivative = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
 TRIALS = 1, -1, 0.5, -2, 3, -0.3, 0.05, 1.7, -4.1, 6, -7, 12, -12  # scores, the plainest first
 
 
@@ -38,7 +38,7 @@ class Proof:
         return f"{self.verdict.capitalize()}: {self.reason}"
 
 
-def prove(answer: Answer, right: Tensor) -> Proof:
+def prove(answer: Derivative, right: Tensor) -> Proof:
     """Whether an answer equals a graph of the scalars `Z` and `Y`, at y = 0 and at y = 1."""
     yours = _read(answer)
     pairs = []
@@ -90,7 +90,7 @@ def _refute(
 
 
 @np.errstate(all="ignore")  # PyTensor tries each constant as a float32
-def _read(answer: Answer) -> Tensor:
+def _read(answer: Derivative) -> Tensor:
     """The answer as a graph of `Z` and `Y`."""
     try:
         if isinstance(answer, str):
@@ -101,7 +101,7 @@ def _read(answer: Answer) -> Tensor:
         else:
             with no_python_equality():
                 result = answer(Z, Y)
-        graph = one_entry(plain(1.0 * pt.as_tensor(result)), {Z: Z, Y: Y})
+        graph = one_entry(self_contained(1.0 * pt.as_tensor(result)), {Z: Z, Y: Y})
         # In exact arithmetic, 9**9**9 would take for ever.
         fixed = [v for v in ancestors([graph]) if v.owner and not {Z, Y} & {*ancestors([v])}]
         if fixed and not np.isfinite(to_python([], fixed)()).all():

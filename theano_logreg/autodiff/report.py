@@ -88,7 +88,7 @@ def explain_exception(error: BaseException) -> str:
     return f"Your function raises {type(error).__name__}{where}: {text}."
 
 
-def floats(result: object) -> Array:
+def returned_array(result: object) -> Array:
     if result is None:
         raise Fault(NO_RETURN)
     try:

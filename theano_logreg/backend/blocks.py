@@ -14,7 +14,7 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from ..arguments import Function
 from .gram import gram
-from .rewrites import op_name
+from .rewrites import op_class
 from .threads import spread_sum, workers
 
 CELLS = 2**18  # in a block: with fewer, threads spend their time passing the GIL about
@@ -49,7 +49,7 @@ def _plan(graph: FunctionGraph, printer: Printer, long: tuple[int, ...]) -> Func
     for node in graph.toposort():
         out = node.outputs[0]
         found = [axes.get(v) for v in node.inputs]
-        is_length = op_name(out) in ("Shape", "Shape_i") and node.inputs[0] in data
+        is_length = op_class(out) in ("Shape", "Shape_i") and node.inputs[0] in data
         if is_length or found.count(None) == len(found):
             continue
         if (axis := _row_axis(node, found)) is None:
@@ -83,7 +83,7 @@ def _plan(graph: FunctionGraph, printer: Printer, long: tuple[int, ...]) -> Func
 def _row_axis(node: Apply, axes: list[Any]) -> int | None:
     """Where the result has the rows, given where the operands do. None if it mixes them."""
     op = node.op
-    name = op_name(node.outputs[0])
+    name = op_class(node.outputs[0])
     axis = next(a for a in axes if a is not None)
     if isinstance(op, Elemwise) and len(node.outputs) == 1:
         each = zip(node.inputs, axes, strict=True)
@@ -101,11 +101,11 @@ def _row_axis(node: Apply, axes: list[Any]) -> int | None:
 
 def _gram_operands(total: Variable) -> list[Variable] | None:
     """X and w, if this is (w × Xᵀ) @ X, whose symmetry halves the work."""
-    if op_name(total) != "Dot" or op_name(total.owner.inputs[0]) != "Mul":
+    if op_class(total) != "Dot" or op_class(total.owner.inputs[0]) != "Mul":
         return None
     scaled, X = total.owner.inputs
     for w, turned, *rest in itertools.permutations(scaled.owner.inputs):
-        is_turned = op_name(turned) == "DimShuffle" and turned.owner.inputs == [X]
+        is_turned = op_class(turned) == "DimShuffle" and turned.owner.inputs == [X]
         if is_turned and not rest and w.broadcastable == (True, False):
             return [X, w.squeeze(0)]
     return None

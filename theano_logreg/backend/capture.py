@@ -21,7 +21,7 @@ from ..arguments import Array
 from ..costs import Loss, Penalty
 from .formula import Formula, Y, Z, formula, slope_of
 from .linker import function
-from .rewrites import Tensor, op_name, plain
+from .rewrites import Tensor, op_class, self_contained
 
 _comparing = threading.RLock()
 
@@ -76,11 +76,11 @@ def _call(user_function: Callable[..., Tensor], signature: str, *inputs: Tensor)
     for v in ancestors([result]):
         if v.owner and isinstance(v.owner.op, TypeCastingOp):
             raise ValueError(
-                f"{signature} uses {op_name(v)}, which changes a gradient and not the value, so "
+                f"{signature} uses {op_class(v)}, which changes a gradient and not the value, so "
                 "following that gradient would not minimise this cost. To descend along it anyway, "
                 "write the graph yourself and give it to repeat."
             )
-    return plain(result)
+    return self_contained(result)
 
 
 def one_entry(variable: Tensor, given: dict[Tensor, Tensor]) -> Tensor:
@@ -143,11 +143,11 @@ def _obstacle(v: Any) -> str:
         return f"an operation that PyTensor cannot differentiate twice: {v}."
     if v.owner and not type(v.owner.op).__module__.startswith("pytensor."):
         return (
-            f"the Op {op_name(v)}, which does not declare that it works entry by entry. Make it a "
+            f"the Op {op_class(v)}, which does not declare that it works entry by entry. Make it a "
             "ScalarOp inside an Elemwise, or write the graph yourself and give it to repeat."
         )
     return (
-        f"{op_name(v) or 'an array'}, which mixes rows or tells them apart. Use elementwise "
+        f"{op_class(v) or 'an array'}, which mixes rows or tells them apart. Use elementwise "
         "operations only; to weight rows, pass sample_weight to fit."
     )
 
@@ -200,7 +200,7 @@ class PenaltyFormula:
 
 def _term(total: Tensor, w: Tensor) -> Tensor:
     """f, where `total` is a linear combination of sums over the weights."""
-    name = op_name(total)
+    name = op_class(total)
     inputs = total.owner.inputs if total.owner else []
     varies = [w in set(ancestors([v])) for v in inputs]
     if name == "Sum" and inputs[0].ndim == 1 and varies[0]:

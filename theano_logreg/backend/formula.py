@@ -13,7 +13,7 @@ from pytensor.graph.basic import equal_computations
 
 from ..arguments import Array
 from .linker import Structure, to_python
-from .rewrites import Tensor, constant, lower, op_name, simplify
+from .rewrites import Tensor, constant, lower, op_class, simplify
 
 Z, Y = pt.dscalar("z"), pt.dscalar("y")
 
@@ -37,7 +37,7 @@ class Formula:
     @np.errstate(all="ignore")
     def __init__(self, graph: Tensor) -> None:
         self.written = self.graph = graph
-        if _MAY_OVERFLOW & {op_name(v) for v in ancestors([graph])}:
+        if _MAY_OVERFLOW & {op_class(v) for v in ancestors([graph])}:
             self.graph = simplify([graph], stabilise=True)[0]
         half = _half(self.graph)
         self._differentiate(self.graph if half is None else half, folded=half is not None)

@@ -59,18 +59,18 @@ def convert(first: int, step: int, dtype: Any, count: int, out: int) -> None:
 def find_block(sources: Array, row: int, count: int, room: int, columns: Array) -> None:
     """Point at each column's rows. Unless they are adjacent floats, convert them into `room`."""
     for j in range(len(columns)):
-        stride, kind = sources[j, 1], sources[j, 2]
+        stride, dtype = sources[j, 1], sources[j, 2]
         first = sources[j, 0] + row * stride
         columns[j] = room + 8 * j * count
-        if kind == 0 and stride == 8:
+        if dtype == 0 and stride == 8:
             columns[j] = first
-        elif kind == 0:
+        elif dtype == 0:
             convert(first, stride // 8, np.float64, count, columns[j])
-        elif kind == 1:
+        elif dtype == 1:
             convert(first, stride // 4, np.float32, count, columns[j])
-        elif kind == 2:
+        elif dtype == 2:
             convert(first, stride // 8, np.int64, count, columns[j])
-        elif kind == 3:
+        elif dtype == 3:
             convert(first, stride // 4, np.int32, count, columns[j])
         else:
             convert(first, stride, np.uint8, count, columns[j])
@@ -242,8 +242,8 @@ def compiled_sweep(
     n = len(centre)
     each = [(x.ctypes.data, x.strides[0], READABLE.index(x.dtype)) for x in X]
     sources = np.array(each, np.intp).reshape(n, 3)
-    addresses, strides, kinds = sources.T
-    is_adjacent = n > 1 and not kinds.any() and (np.diff(addresses) == 8).all()
+    addresses, strides, dtypes = sources.T
+    is_adjacent = n > 1 and not dtypes.any() and (np.diff(addresses) == 8).all()
     stride = max(strides[0], 0) if is_adjacent and not np.ptp(strides) else 0
     block = np.clip(
         BLOCK_CELLS["by row" if stride else "by column"] // (n + 1) // 32 * 32, 16, LONGEST_BLOCK

@@ -13,7 +13,7 @@ from pytensor.graph import Variable
 from ..arguments import Array
 from .loop import Loop
 from .pointers import CACHE_LINE, aligned, at, peek, prefetch, publish
-from .rewrites import op_name
+from .rewrites import op_class
 from .vector_math import inline
 
 MOST_LANES = 4  # with more, some would share a core or get a slower one, and hold the others up
@@ -30,7 +30,7 @@ def lane_count(loop: Loop, threads: int) -> int:
         return 1
     for node in loop.nodes:
         axes = [loop.shapes[v].count(loop.rows) for v in node.inputs + node.outputs]
-        name = op_name(node.outputs[0])
+        name = op_class(node.outputs[0])
         mixes = "Subtensor" in name or (name == "Max" and not axes[-1])
         if max(axes) > 1 or (mixes and any(axes)):
             return 1

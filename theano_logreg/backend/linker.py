@@ -26,7 +26,7 @@ from .rewrites import (
     Tensor,
     factored,
     lowered,
-    op_name,
+    op_class,
     squeezed,
     walker,
 )
@@ -44,9 +44,9 @@ def ufunc(node: Apply) -> Function:
     """The NumPy or SciPy function that PyTensor names for an elementwise node."""
     op = node.op.scalar_op
     dtype = node.outputs[0].dtype
-    if op_name(node.outputs[0]) == "Second":
+    if op_class(node.outputs[0]) == "Second":
         return lambda like, value: np.broadcast_arrays(like, value)[1]
-    if op_name(node.outputs[0]) in ("Cast", "Identity"):
+    if op_class(node.outputs[0]) in ("Cast", "Identity"):
         return lambda value: np.asarray(value).astype(dtype)
     if not getattr(op, "nfunc_spec", None):
         return np.vectorize(op.impl, otypes=[dtype])
@@ -89,7 +89,7 @@ def _performed(node: Apply) -> Function:
 
 
 def _numpy_function(op: Any, node: Apply, **_: Any) -> Function:
-    name = op_name(node.outputs[0])
+    name = op_class(node.outputs[0])
     if isinstance(op, Elemwise) and len(node.outputs) == 1:
         return _elementwise(node)
     if isinstance(op, DimShuffle) and not op.drop:
@@ -238,7 +238,7 @@ def refuse_stretching(values: Mapping[Variable, Any]) -> None:
                     for may, have, want in zip(v.broadcastable, shape, result.shape, strict=True)
                 ):
                     raise ValueError(
-                        f"The shapes {shape} and {result.shape} meet in {op_name(out)}, and do "
+                        f"The shapes {shape} and {result.shape} meet in {op_class(out)}, and do "
                         "not match. To spread an axis of length 1, declare it so, as pt.col does."
                     )
 

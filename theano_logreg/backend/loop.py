@@ -15,7 +15,7 @@ from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.subtensor import indices_from_subtensor
 
-from .rewrites import op_name
+from .rewrites import op_class
 from .views import (
     Buffer,
     Shape,
@@ -66,7 +66,7 @@ class Loop:
         moving = set(graph.inputs[: len(new_values)])
         for node in graph.toposort():
             # Shapes never change: the loop hands a step back to NumPy if a slice's would.
-            if moving & {*node.inputs} and op_name(node.outputs[0]) not in ("Shape", "Shape_i"):
+            if moving & {*node.inputs} and op_class(node.outputs[0]) not in ("Shape", "Shape_i"):
                 self._views[node.outputs[0]] = self._translate(node, moving)
                 moving.add(node.outputs[0])
                 self.nodes.append(node)
@@ -86,7 +86,7 @@ class Loop:
     def _translate(self, node: Apply, moving: set[Variable]) -> View:
         out = node.outputs[0]
         op = node.op
-        name = op_name(node.outputs[0])
+        name = op_class(node.outputs[0])
         if isinstance(op, Elemwise):
             function = f"{name}_{out.dtype}_{len(node.inputs)}"
             if not type(op.scalar_op).__module__.startswith(("pytensor.", __package__)):
@@ -207,7 +207,7 @@ class Loop:
         return out._replace(ready=position + 1)
 
     def _reduce(self, node: Apply, source: View) -> View:
-        function, start = _REDUCTIONS[op_name(node.outputs[0])]
+        function, start = _REDUCTIONS[op_class(node.outputs[0])]
         out = self._write_out(self._map(start, [], self._new(node.outputs[0])))
         kept = iter(out.strides)
         axes = loop_axes(source.shape)
@@ -255,7 +255,7 @@ class Loop:
                 lines.append(f"first = position({bound(part, '')}, {end})")
             elif part.step is None:
                 limits = f"{bound(part.start, '0')}, {bound(part.stop, end)}"
-                lines.append(f"first = start_of({limits}, {end}, {self._number(next(lengths))})")
+                lines.append(f"first = slice_start({limits}, {end}, {self._number(next(lengths))})")
                 strides.append(stride)
             else:
                 raise NotImplementedError("a slice with a step")

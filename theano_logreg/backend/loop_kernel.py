@@ -38,7 +38,7 @@ def position(index: int, size: int) -> int:
 
 
 @inline
-def start_of(start: int, stop: int, size: int, length: int) -> int:
+def slice_start(start: int, stop: int, size: int, length: int) -> int:
     """Where Python's slice starts, or −1 if it does not have this length."""
     first = max(start + size, 0) if start < 0 else min(start, size)
     last = max(stop + size, 0) if stop < 0 else min(stop, size)
@@ -52,7 +52,7 @@ def _kernel(loop: Loop) -> Callable[..., int] | None:
         names = {name: scalar_function(node) for name, node in loop.functions.items()}
     except NotImplementedError:
         return None
-    helpers = add, add_lines, call, dot_lines, maximum, pointer, pooled, position, start_of
+    helpers = add, add_lines, call, dot_lines, maximum, pointer, pooled, position, slice_start
     names |= {f.__name__: f for f in helpers}
     steps = compile_function_src(loop.source, "steps", globals() | names)
     whole = numba.intp

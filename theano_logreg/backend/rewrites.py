@@ -30,8 +30,8 @@ from ..arguments import Array
 from ..costs import Tensor
 
 
-def op_name(variable: Tensor) -> str:
-    """The operation that makes a variable, such as 'Exp' or 'Dot'. An input has none: ''."""
+def op_class(variable: Tensor) -> str:
+    """The class of the Op that makes a variable, such as 'Exp' or 'Dot'. An input has none: ''."""
     if variable.owner is None:
         return ""
     op = variable.owner.op
@@ -65,7 +65,7 @@ class MergeAll(MergeOptimizer):
         return super().apply(fgraph)
 
 
-def plain(output: Tensor) -> Tensor:
+def self_contained(output: Tensor) -> Tensor:
     """A copy with inner graphs opened up, and all constants and shared values fixed in float64.
 
     Left alone, PyTensor would work out `pt.sqrt(2)` in float32.
@@ -84,11 +84,11 @@ def plain(output: Tensor) -> Tensor:
         if node is None:
             return variable
         inputs = [copy(v) for v in node.inputs]
-        if op_name(variable) == "LogAddExp" and len(inputs) == 2:
+        if op_class(variable) == "LogAddExp" and len(inputs) == 2:
             a, b = sorted(inputs, key=lambda v: not isinstance(v, Constant))
-            return plain(a + pt.softplus(b - a))
+            return self_contained(a + pt.softplus(b - a))
         if isinstance(node.op, OpFromGraph):
-            return plain(_inner_graph(node.op, inputs)[variable.index])
+            return self_contained(_inner_graph(node.op, inputs)[variable.index])
         if isinstance(node.op, Elemwise):
             inputs = [constant(v.data) if isinstance(v, Constant) else v for v in inputs]
         return node.op.make_node(*inputs).outputs[variable.index]
@@ -102,7 +102,7 @@ def simplify(outputs: list[Tensor], *, stabilise: bool = False) -> list[Tensor]:
         # The first pass comes before PyTensor's, which would turn some of these logs into
         # forms that neither pass knows.
         outputs = rewrite_graph(_walk(outputs, _stable_log), ("canonicalize", "stabilize"))
-        return _walk([plain(out) for out in outputs], _stable_log)
+        return _walk([self_contained(out) for out in outputs], _stable_log)
     return _walk(rewrite_graph(outputs, ("canonicalize",), clone=True), _one_minus_sigmoid)
 
 
@@ -133,7 +133,7 @@ def _affine(u: Tensor) -> tuple[float, float, Tensor | None]:
     """Split u into a + b · core, with as small a core as possible. A constant has none."""
     if isinstance(u, Constant) and u.data.size == 1:
         return float(u.data.item()), 0.0, None
-    name = op_name(u)
+    name = op_class(u)
     if name in ("Add", "Sub", "Neg", "Mul", "TrueDiv"):
         parts = [_affine(v) for v in u.owner.inputs]
         cores = [core for _, _, core in parts if core is not None]
@@ -146,7 +146,7 @@ def _affine(u: Tensor) -> tuple[float, float, Tensor | None]:
 
 def _stable_log(out: Tensor) -> Tensor | None:
     """Rewrite log(a + b · core) where the argument is a multiple of p or of 1 − p."""
-    kind = op_name(out)
+    kind = op_class(out)
     if kind == "Log1mexp":  # PyTensor's second derivative of this is ∞/∞ in the tail
         return pt.log(-pt.expm1(out.owner.inputs[0]))
     if kind not in ("Log", "Log1p"):
@@ -155,7 +155,7 @@ def _stable_log(out: Tensor) -> Tensor | None:
     a += kind == "Log1p"
     if core is None or core.owner is None:
         return None
-    name = op_name(core)
+    name = op_class(core)
     x = core.owner.inputs[0]
     if name == "Switch":  # a probability in two pieces: take the log of each
         logs = (pt.log(constant(a) + constant(b) * piece) for piece in core.owner.inputs[1:])
@@ -227,7 +227,7 @@ _SYMMETRIC = {
 
 def _one_minus_sigmoid(out: Tensor) -> Tensor | None:
     a, b, core = _affine(out)
-    if core is not None and op_name(core) == "Sigmoid" and a == -b == 1:
+    if core is not None and op_class(core) == "Sigmoid" and a == -b == 1:
         return pt.sigmoid(-core.owner.inputs[0])
     return None
 
@@ -239,7 +239,7 @@ def squeezed(out: Tensor) -> Tensor | None:
         return None
 
     def without_axes(v: Tensor) -> Tensor:
-        expands = op_name(v) == "DimShuffle" and v.owner.op.is_expand_dims
+        expands = op_class(v) == "DimShuffle" and v.owner.op.is_expand_dims
         return (
             v.owner.inputs[0] if expands and {*v.owner.op.augment} == {*axes} else v.squeeze(axes)
         )
@@ -249,7 +249,7 @@ def squeezed(out: Tensor) -> Tensor | None:
 
 def _scaled_matrix(v: Tensor) -> tuple[list[Tensor], Tensor]:
     """Split a product into its factors that are broadcast, and the one matrix that they scale."""
-    full = [u for u in v.owner.inputs if not any(u.broadcastable)] if op_name(v) == "Mul" else []
+    full = [u for u in v.owner.inputs if not any(u.broadcastable)] if op_class(v) == "Mul" else []
     if len(full) != 1 or v.ndim != 2:
         return [], v
     inner, matrix = _scaled_matrix(full[0])
@@ -258,7 +258,7 @@ def _scaled_matrix(v: Tensor) -> tuple[list[Tensor], Tensor]:
 
 def factored(out: Tensor) -> Tensor | None:
     """Pass over a matrix once: a·(b·M) + c·M is (a·b + c)·M, where a, b and c are small."""
-    terms = out.owner.inputs if op_name(out) == "Add" else [out]
+    terms = out.owner.inputs if op_class(out) == "Add" else [out]
     scales, matrices = zip(*map(_scaled_matrix, terms), strict=True)
     if len({*matrices}) > 1 or not all(scales) or sum(map(len, scales)) < 2:
         return None
@@ -273,7 +273,7 @@ def lowered(out: Tensor) -> Tensor | None:
 
     Sigmoid and softplus are both made from exp(−|x|), so a loss and its slope share one exp.
     """
-    name = op_name(out)
+    name = op_class(out)
     if name in ("Add", "Mul") and len(out.owner.inputs) > 2:  # in pairs, the smallest first
         operands = sorted(out.owner.inputs, key=lambda v: v.broadcastable.count(False))
         return functools.reduce(out.owner.op, [v.astype(out.dtype) for v in operands])

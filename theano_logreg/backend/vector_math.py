@@ -16,7 +16,7 @@ from pytensor.graph import Apply
 
 from ..arguments import Function
 from .linker import ufunc
-from .rewrites import op_name
+from .rewrites import op_class
 
 inline = numba.njit(
     fastmath={"contract"},
@@ -182,7 +182,7 @@ _STAND_INS: dict[str, Function] = {
 
 def scalar_function(node: Apply) -> Function:
     """What Numba should call for one entry of an elementwise node, or NotImplementedError."""
-    name = op_name(node.outputs[0])
+    name = op_class(node.outputs[0])
     op = node.op.scalar_op
     if type(op).__module__.startswith(("pytensor.", __package__)) and len(node.outputs) == 1:
         if name == "Cast":

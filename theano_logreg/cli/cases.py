@@ -11,7 +11,7 @@ from ..fitting.design import Design
 from ..tables.cells import fold, is_number
 
 
-class Roles(NamedTuple):
+class OutcomeColumns(NamedTuple):
     """The columns that say what happened, and to how many."""
 
     target: str
@@ -23,7 +23,7 @@ class Roles(NamedTuple):
         return list(dict.fromkeys([self.target, *self.weights, *self.trials]))
 
 
-def tidy(column: pd.Series) -> pd.Series:
+def retyped(column: pd.Series) -> pd.Series:
     """Once blanks are gone, 2.0 can be the level 2 again."""
     column = column.infer_objects()
     if column.dtype.kind == "f" and (column % 1 == 0).all() and (column.abs() < 2**53).all():
@@ -33,7 +33,7 @@ def tidy(column: pd.Series) -> pd.Series:
 
 def as_categories(column: pd.Series, typed: pd.Series) -> pd.Series:
     """Levels sort as numbers if they all are, but the version 3.10 is not the version 3.1."""
-    column = tidy(column)
+    column = retyped(column)
     typed = typed.str.strip()
     if column.dtype.kind == "f" and typed.nunique() > column.nunique():
         column = typed
@@ -70,7 +70,7 @@ def _counts(table: pd.DataFrame, name: str, whole: bool) -> Array:
     return column.to_numpy(float)
 
 
-def outcomes(table: pd.DataFrame, roles: Roles) -> tuple[Array, pd.Series, Array | None]:
+def outcomes(table: pd.DataFrame, roles: OutcomeColumns) -> tuple[Array, pd.Series, Array | None]:
     """Each case's row, label and weight. A row of successes and trials stands for two cases.
 
     The table must have no blanks in these columns.
@@ -78,7 +78,7 @@ def outcomes(table: pd.DataFrame, roles: Roles) -> tuple[Array, pd.Series, Array
     rows = np.arange(len(table))
     w = _counts(table, roles.weights[0], whole=False) if roles.weights else None
     if not roles.trials:
-        return rows, tidy(table[roles.target]), w
+        return rows, retyped(table[roles.target]), w
     trials = np.sum([_counts(table, name, whole=True) for name in roles.trials], axis=0)
     successes = _counts(table, roles.target, whole=True)
     if (over := successes > trials).any():

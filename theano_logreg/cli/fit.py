@@ -85,7 +85,7 @@ def _figures(evidence: Evidence) -> dict[str, float]:
 
 def _choose(
     table: pd.DataFrame, options: argparse.Namespace, has_header: bool
-) -> tuple[cases.Roles, list[str]]:
+) -> tuple[cases.OutcomeColumns, list[str]]:
     named, drop, categorical, targets, weights, trials = all_of(
         partial(selection.column_names, table, getattr(options, option), f"--{option}")
         for option in ("features", "drop", "categorical", "target", "weights", "trials")
@@ -98,7 +98,7 @@ def _choose(
     if not settled and not targets:
         selection.refuse_counted_outcomes(table, None)
     free = table.drop(columns=list({*named, *drop, *weights, *trials}))
-    roles = cases.Roles(
+    roles = cases.OutcomeColumns(
         targets[0] if targets else selection.choose_target(free, has_header), weights, trials
     )
     if not settled and roles.target not in categorical:
@@ -116,7 +116,7 @@ def _choose(
 def _cases(
     file: File,
     table: pd.DataFrame,
-    roles: cases.Roles,
+    roles: cases.OutcomeColumns,
     features: list[str],
     options: argparse.Namespace,
 ) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None, dict[object, int]]:

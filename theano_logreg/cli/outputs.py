@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arguments import Array, Refusal, brief, listed
-from ..drawing import BLUE, axes, draw_fit, points
+from ..charts import BLUE, axes, draw_fit, points
 from ..fitting.evidence import Evidence, Scored, evidence_from, probabilities
 from ..fitting.fit import Fit, Prepared
 from ..fitting.summary import Summary
@@ -79,7 +79,7 @@ def predictions(
     result: Fit,
     opened: Callable[[], File],
     fitted_columns: list[str],
-    roles: cases.Roles,
+    roles: cases.OutcomeColumns,
     known: dict[object, int],
 ) -> tuple[bytes, str, Evidence | None]:
     """The new file's cells as they were typed, with probabilities; a note; and their score."""
@@ -112,7 +112,7 @@ def predictions(
 
 
 def _read(
-    file: File, result: Fit, fitted_columns: list[str], roles: cases.Roles
+    file: File, result: Fit, fitted_columns: list[str], roles: cases.OutcomeColumns
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     table, text = file.table(), file.table(as_text=True)
     if file.layout.header is None:
@@ -133,7 +133,7 @@ def _score(
     table: pd.DataFrame,
     text: pd.DataFrame,
     odds: Array,
-    roles: cases.Roles,
+    roles: cases.OutcomeColumns,
     known: dict[object, int],
 ) -> Evidence | None:
     """The figures of the rows whose outcome the file gives, in values that the fit knows."""

@@ -18,8 +18,8 @@ from .. import arguments, by_hand
 from ..arguments import Array, Function
 from ..autodiff.display import html, paragraph
 from ..backend.linker import function
+from ..charts import axes, legend
 from ..costs import cross_entropy, l2
-from ..drawing import axes, legend
 from ..model import Model
 from .checker.answers import Problem
 from .checker.probes import Judge

@@ -6,7 +6,7 @@ import sympy
 
 from ..autodiff.algebra import in_exponentials, tidy, to_sympy, z
 from ..autodiff.derivation import Derivation, Line, derivation_of, line
-from ..autodiff.prove import Answer, Proof, prove
+from ..autodiff.prove import Derivative, Proof, prove
 from ..backend.capture import loss_formula, penalty_formula
 from ..backend.formula import Z, slope_of
 from ..costs import Loss, Tensor, cross_entropy
@@ -15,7 +15,7 @@ from ..model import Model
 SHORT = 8  # operations: a formula with fewer is written with Xθ in it, and a longer with z
 
 
-def check_derivative(answer: Answer, model: Model | Loss = cross_entropy) -> Proof:
+def check_derivative(answer: Derivative, model: Model | Loss = cross_entropy) -> Proof:
     """Prove or refute that an answer is the derivative ∂loss/∂z, at y = 0 and at y = 1.
 
     Args:

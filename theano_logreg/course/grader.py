@@ -21,13 +21,20 @@ from ..arguments import Array, Function
 from ..autodiff import display
 from ..autodiff.backward import check_backward
 from ..autodiff.display import numbers
-from ..autodiff.report import UNANSWERED, Fault, Report, explain_exception, floats, learners_line
+from ..autodiff.report import (
+    UNANSWERED,
+    Fault,
+    Report,
+    explain_exception,
+    learners_line,
+    returned_array,
+)
 from ..backend.capture import no_python_equality
 from ..backend.linker import NUMPY, evaluate, function
-from ..backend.rewrites import op_name
+from ..backend.rewrites import op_class
 from ..costs import Tensor, cross_entropy, l2
 from .checker.probes import random_problem
-from .checker.verdict import check
+from .checker.verdict import check_answers
 
 
 class Mark(NamedTuple):
@@ -95,7 +102,7 @@ def _require(
     got: ArrayLike, right: ArrayLike, what: str, hints: dict[str, Any] | None = None
 ) -> None:
     """`hints` has the results of likely slips, by the sentence that names each."""
-    values = floats(got)
+    values = returned_array(got)
 
     def equals(other: ArrayLike) -> bool:
         return values.shape == np.shape(other) and np.allclose(values, other, rtol=1e-5, atol=1e-7)
@@ -130,7 +137,7 @@ def _refuse_pytensor(answer: Function, *arguments: ArrayLike) -> None:
 def _checked(answer: Function, rng: Generator, is_cost: bool, with_lambda: bool) -> None:
     _refuse_pytensor(answer, *random_problem(rng, 5, 3, 1.0)[: 3 + with_lambda])
     gradient, cost = (None, answer) if is_cost else (answer, None)
-    _require_ok(check(gradient, cost, None, int(rng.integers(2**32)), with_lambda))
+    _require_ok(check_answers(gradient, cost, None, int(rng.integers(2**32)), with_lambda))
 
 
 def _sigmoid(answer: Function, rng: Generator) -> None:
@@ -153,7 +160,9 @@ def _predict(answer: Function, rng: Generator) -> None:
         "You compare the score with 0.5: that threshold is for the probability.": z >= 0.5,
         "The classes are swapped.": z < 0,
     }
-    _require(floats(answer(theta.copy(), X.copy())).squeeze(), z >= 0, "The prediction", hints)
+    _require(
+        returned_array(answer(theta.copy(), X.copy())).squeeze(), z >= 0, "The prediction", hints
+    )
 
 
 @contextlib.contextmanager
@@ -188,7 +197,7 @@ def _symbolic(answer: Function, *inputs: Tensor) -> Tensor:
     with _building():
         result = answer(*inputs)
     if not isinstance(result, pt.TensorVariable):
-        floats(None if result is None else 0)
+        returned_array(None if result is None else 0)
         raise Fault(f"Return a PyTensor expression, not {type(result).__name__}.")
     return result
 
@@ -200,7 +209,7 @@ def _symbolic_cost(answer: Function, rng: Generator) -> None:
             "The cost must be a scalar. Use pt.dot or @ (np.dot is elementwise here), and sum."
         )
     run = function(inputs, [cost])
-    report = check(
+    report = check_answers(
         None,
         lambda theta, X, y, lambda_: run(theta, X, y, lambda_)[0],
         None,
@@ -248,9 +257,13 @@ def _compile_update(answer: Function, rng: Generator) -> None:
         return (theta - after(theta, X, y, 0.5)[0]) / 0.5
 
     # The gradient is `grad`'s, so its rounding at large scores is not the student's mistake.
-    report = check(followed, None, None, int(rng.integers(2**32)), False, large_scores=False)
+    report = check_answers(
+        followed, None, None, int(rng.integers(2**32)), False, large_scores=False
+    )
     _require_ok(report, "Judging by the step that it takes:", with_notes=False)
-    _require(np.squeeze(floats(cost)), by_hand.cost(start, X, y), "The cost that it returns")
+    _require(
+        np.squeeze(returned_array(cost)), by_hand.cost(start, X, y), "The cost that it returns"
+    )
 
 
 def _backward_rule(answer: Function, rng: Generator) -> None:
@@ -281,7 +294,7 @@ def _hessian_vector_product(answer: Function, rng: Generator) -> None:
     g = by_hand.gradient(*problem)
     steps = [u for u in ancestors([product]) if isinstance(u, pt.TensorVariable)]
     # X has fewer entries than H, so only a Hessian is as large. A scan builds one row by row.
-    if "Scan" in map(op_name, steps) or any(
+    if "Scan" in map(op_class, steps) or any(
         value.size >= H.size for value in evaluate(steps, given)
     ):
         raise Fault("Yours forms the n × n Hessian, which the task forbids. Differentiate ∇J · v.")

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from .. import arguments, drawing, surfaces
+from .. import arguments, charts, surfaces
 from ..arguments import Array
 from ..backend.capture import loss_formula
 from ..costs import Loss, cross_entropy
@@ -40,18 +40,18 @@ CEILING = 1e6  # a climbing cost is drawn up to here
 class _Board:
     """The data beside a cost curve. The left half is drawn once, and kept as a background."""
 
-    def __init__(self, data: drawing.Points) -> None:
-        if drawing.two_classes(data, "A descent's picture").X.shape[1] != 2:
+    def __init__(self, data: charts.Points) -> None:
+        if charts.two_classes(data, "A descent's picture").X.shape[1] != 2:
             raise ValueError(f"X must have two columns; got {data.X.shape[1]}.")
         figure = Figure(figsize=(9, 4.3), dpi=85)
         self.canvas = FigureCanvasAgg(figure)
         self.left, self.right = figure.subplots(1, 2)
         figure.subplots_adjust(left=0.09, right=0.98, bottom=0.2, top=0.87, wspace=0.28)
-        self.sides, self.grid = drawing.grid(data, 90)
-        drawing.scatter(data, self.left).plot([], [], color=drawing.BLUE, label="boundary")
-        drawing.legend(self.left)
+        self.sides, self.grid = charts.grid(data, 90)
+        charts.scatter(data, self.left).plot([], [], color=charts.BLUE, label="boundary")
+        charts.legend(self.left)
         self.left.set(xlim=self.sides[0][[0, -1]], ylim=self.sides[1][[0, -1]])
-        (self.curve,) = drawing.axes(self.right, "step", "cost J").plot([], color=drawing.BLUE)
+        (self.curve,) = charts.axes(self.right, "step", "cost J").plot([], color=charts.BLUE)
         self.right.set_visible(False)
         self.canvas.draw()
         self.background = self.canvas.copy_from_bbox(figure.bbox)
@@ -59,7 +59,7 @@ class _Board:
 
     def draw(self, odds: Array, costs: Array, shown: int, title: str) -> Image.Image:
         self.canvas.restore_region(self.background)
-        if boundary := drawing.boundary(self.left, self.sides, odds):
+        if boundary := charts.boundary(self.left, self.sides, odds):
             self.left.draw_artist(boundary)
             boundary.remove()
         self.curve.set_data(np.arange(shown), costs[:shown])
@@ -83,7 +83,7 @@ class Playground:
             import ipywidgets as widgets
         except ImportError:
             raise ImportError("The playground needs ipywidgets: pip install ipywidgets.") from None
-        data = drawing.points(X, y)
+        data = charts.points(X, y)
         few = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
         few = few[np.argsort(data.y[few], kind="stable")]  # so every third row is a fair fold
         self._rows_shown = (
@@ -232,7 +232,7 @@ def animate(
     >>> tl.animate(run, X, y, frames=3).save("descent.gif")
     """
     path = require_path(run)
-    data = drawing.points(X, y)
+    data = charts.points(X, y)
     board = _Board(data)
     log_odds = surfaces.of_run(run, data.X.to_numpy(), features)
     counts = np.geomspace(1, len(run.costs), arguments.whole(frames, "frames", least=2))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arguments import Array, Refusal, brief, listed, require_finite, row_name
-from ..tables.cells import is_number, number
+from ..tables.cells import is_number, parse_number
 
 MOST_LEVELS = 1000  # of text that is not declared a category
 USUAL_LEVELS = 20  # beyond these, text must have two rows a level, and not be numbers
@@ -79,7 +79,7 @@ def levels_of(text: Factor) -> list[Hashable] | None:
             raise _not_a_feature(
                 f"{name} holds {len(values):,} numbers as text, such as {example}."
             )
-        return sorted(values, key=lambda v: number(str(v).strip(), ".") or 0)
+        return sorted(values, key=lambda v: parse_number(str(v).strip(), ".") or 0)
     words = list(itertools.compress(values, ~numeric))
     open_ended = len(words) == 1 and str(words[0]).endswith("+") and len(values) < USUAL_LEVELS / 2
     # A few words among many numbers are strays. So are marks such as "?" among any.
@@ -108,7 +108,7 @@ def _is_declared(column: pd.Series) -> bool:
     return str(column.dtype).startswith("dictionary")
 
 
-def numbers(column: pd.Series, name: Hashable) -> Array:
+def as_numbers(column: pd.Series, name: Hashable) -> Array:
     if is_numeric(column.dtype):
         return column.to_numpy(np.float64)
     if column.dtype.kind in "cmM":

@@ -14,7 +14,7 @@ from .. import arguments
 from ..arguments import Array, Table
 from ..features import expand, monomial_name, monomials, require_few
 from ..solver.terms import Lookup, Terms, merged
-from .columns import Factor, codes, factor, is_numeric, levels_of, numbers
+from .columns import Factor, as_numbers, codes, factor, is_numeric, levels_of
 
 FEW_CELLS = 600_000  # a smaller DataFrame is quicker to copy whole than to read by column
 FAR_OFFSET = 4  # a column whose middle is this many spreads from 0 has its powers taken about it
@@ -95,7 +95,7 @@ class Design:
             ):
                 numeric[j] = column.to_numpy()
             else:
-                numeric[j] = numbers(column, self.columns[j])
+                numeric[j] = as_numbers(column, self.columns[j])
             place += table.shape[1] if j in self.levels else 1
         columns = list(numeric.values())
         if self.degree > 1 and numeric:
@@ -179,7 +179,7 @@ def learn(X: Table, degree: int, intercept: bool, shift: bool) -> tuple[Design, 
         design.empty += [f"{columns[j]}[{level}]" for level in values if level not in seen]
     for j in range(X.shape[1] if shift and degree > 1 else 0):
         if j not in levels:
-            x = numbers(pd.DataFrame(X, copy=False).iloc[:, j], columns[j])
+            x = as_numbers(pd.DataFrame(X, copy=False).iloc[:, j], columns[j])
             low, middle, high = np.sort(x)[[len(x) // 20, len(x) // 2, -1 - len(x) // 20]].tolist()
             if math.inf > abs(middle) > FAR_OFFSET * (high - low):
                 design.origins[j] = middle

@@ -105,7 +105,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         """Each row's likeliest class."""
-        return self._fitted().classes[evidence.predictions(self.decision_function(X))]
+        return self._fitted().classes[evidence.likeliest(self.decision_function(X))]
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows whose class is predicted rightly."""

@@ -45,7 +45,7 @@ def probabilities(log_odds: Array) -> Array:
         return 1 / (1 + np.exp(np.array([log_odds, -log_odds]).T))
 
 
-def predictions(log_odds: Array) -> Array:
+def likeliest(log_odds: Array) -> Array:
     """Each row's likeliest class, as a position."""
     return log_odds.argmax(axis=1) if log_odds.ndim == 2 else (log_odds > 0).view(np.uint8)
 
@@ -56,7 +56,7 @@ def evidence_from(scored: Scored, classes: int, null_odds: Array | None = None) 
 
     z, y, w = scored
     z, y, w = (z, y, np.ones(len(y))) if w is None else (z[w > 0], y[w > 0], w[w > 0])
-    cells = y.astype(np.intp) * classes + predictions(z)
+    cells = y.astype(np.intp) * classes + likeliest(z)
     confusion = np.bincount(cells, w, classes**2).reshape(classes, classes)
     totals = confusion.sum(axis=1)
     total = w.sum()

@@ -19,7 +19,7 @@ from ..features import require_few
 from ..solver.linalg import EPS
 from ..solver.objective import Objective
 from ..solver.rows import Rows, scores_of
-from ..solver.sampling import spread_over
+from ..solver.sampling import spaced_rows
 from ..solver.solve import Cost, Solution, solve
 from ..solver.traits import is_likelihood, require_smooth, to_log_odds
 from . import labels
@@ -156,7 +156,7 @@ def prepare(
     design, terms = learn(X, degree, intercept, shift=intercept and not lambda_)
     rows = Rows(terms, coded, w, np.zeros(terms.width - 1))
     if intercept:  # medians ignore outliers, and keep dummies exact
-        sample = np.asarray(terms.piece(spread_over(rows, CENTRE_ROWS), rows.centre))[:, 1:]
+        sample = np.asarray(terms.piece(spaced_rows(rows, CENTRE_ROWS), rows.centre))[:, 1:]
         rows.centre = np.sort(sample, axis=0)[len(sample) // 2]
     if len(classes) > 2:
         require_few(len(classes) * rows.n, f"X, with a set of terms for {len(classes)} classes,")

@@ -11,7 +11,7 @@ from ..costs import cross_entropy
 from .newton import Result
 from .objective import Objective
 from .rank import along, independent
-from .routes import optimum, plain
+from .routes import exact_newton, optimum
 from .rows import Block, Rows
 from .sampling import Sample
 from .separation import Layer, one_sided, proves_overlap, separate
@@ -87,7 +87,7 @@ def _peeled(whole: Objective, guess: Array | None) -> Overlap:
             left = layer.rest or rows.only(overlap)
             kept, free = independent(left, whole.kept)
             rest = _restricted(whole, left, kept, overlap)
-        result = plain(rest, _within(guess, rest.kept, free), may_separate=True)
+        result = exact_newton(rest, _within(guess, rest.kept, free), may_separate=True)
         if not (layer := _next_layer(left, rest, result)):
             return Overlap(layers, rest, free, result)
         guess = result.theta
@@ -115,7 +115,7 @@ def _next_layer(left: Rows, rest: Objective, result: Result) -> Layer | None:
         return separate(left, rest.kept, result)
     # Separation depends on the rows alone, and the search is tuned to the cross-entropy.
     rest = replace(rest, loss=logistic)
-    return _next_layer(left, rest, plain(rest, may_separate=True))
+    return _next_layer(left, rest, exact_newton(rest, may_separate=True))
 
 
 def _within(theta: Array | None, kept: Array, null: Array) -> Array | None:

@@ -26,16 +26,18 @@ SHORT_CUT_STEPS = 45  # after which the sample is plainly misleading
 def optimum(objective: Objective, sample: Rows, pilot: Array | None = None) -> Result:
     """`pilot` is a fit to the sample, if there is one already."""
     if sample is objective.rows or not len(objective.kept):
-        return plain(objective)
+        return exact_newton(objective)
     if pilot is None:
-        rough = replace(objective, rows=sample)
-        pilot = minimise(rough, start_of(rough), PILOT_PATIENCE, PILOT_STEPS).theta
+        on_sample = replace(objective, rows=sample)
+        pilot = minimise(on_sample, start_of(on_sample), PILOT_PATIENCE, PILOT_STEPS).theta
     steered = replace(objective, sample=sample)
     result = minimise(steered, pilot, SAMPLE_PATIENCE, SHORT_CUT_STEPS)
-    return result if result.reason == "converged" else plain(objective, result.theta)
+    return result if result.reason == "converged" else exact_newton(objective, result.theta)
 
 
-def plain(objective: Objective, guess: Array | None = None, may_separate: bool = False) -> Result:
+def exact_newton(
+    objective: Objective, guess: Array | None = None, may_separate: bool = False
+) -> Result:
     """Newton's method on exact Hessians. It starts from `guess` if that beats the usual start."""
     if not len(objective.kept):
         theta = np.zeros(objective.size)

@@ -17,7 +17,7 @@ MOST_REPAIRS = 12  # rounds of adding the rows that contradict a sample
 
 
 @functools.lru_cache(maxsize=16)
-def scatter(length: int, count: int) -> Array:
+def spaced(length: int, count: int) -> Array:
     """Up to `count` positions, one from each equal stretch, so that no order of rows misleads."""
     if count >= length:
         return np.arange(length)
@@ -25,10 +25,10 @@ def scatter(length: int, count: int) -> Array:
     return np.unique((jittered * (length / count)).astype(int))
 
 
-def spread_over(rows: Rows, count: int) -> Array:
+def spaced_rows(rows: Rows, count: int) -> Array:
     """The same, among the live rows."""
     live = rows.live()
-    index = scatter(len(live), count)
+    index = spaced(len(live), count)
     return index if isinstance(live, range) else live[index]
 
 
@@ -66,7 +66,7 @@ class Sample(Rows):
         """With some of the source's rows at `new` added; or None if that is no use."""
         if not len(new) or self.repairs == MOST_REPAIRS:
             return None
-        chosen = new[scatter(len(new), sample_size(self.source))]
+        chosen = new[spaced(len(new), sample_size(self.source))]
         stands_for = np.append(self.stands_for, np.full(len(chosen), len(new) / len(chosen)))
         wider = self.of(self.source, np.append(self.index, chosen), stands_for)
         return replace(wider, repairs=self.repairs + 1)
@@ -78,7 +78,7 @@ def _draw(rows: Rows) -> Sample:
     """
     live = len(rows.live())
     count = sample_size(rows)
-    index = spread_over(rows, count)
+    index = spaced_rows(rows, count)
     is_uneven = _is_uneven(rows.take(index))
     positive = rows.y[index] > 0
     rare = positive.mean() < 0.5

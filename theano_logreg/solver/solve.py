@@ -15,7 +15,7 @@ from .newton import SAME_COST, Result, is_minimum, minimise
 from .objective import Objective
 from .overlap import judged_by, overlap_of
 from .rank import independent
-from .routes import optimum, plain
+from .routes import exact_newton, optimum
 from .rows import Block, Rows
 from .sampling import sample_and_rank
 from .separation import Layer
@@ -146,7 +146,7 @@ def _is_least(objective: Objective, result: Result) -> bool:
     if not unsure.total:
         return False
     others = replace(objective, rows=unsure, kept=independent(unsure, objective.kept)[0])
-    bound = plain(others, result.theta)
+    bound = exact_newton(others, result.theta)
     gap = objective(result.theta)[0] - bound.value * unsure.total / rows.total
     return bound.reason == "converged" and abs(gap) < SAME_COST
 

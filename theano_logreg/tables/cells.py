@@ -31,7 +31,7 @@ def _signed(text: str) -> str:
     return f"-{text[:-1]}" if text[-1:] == "-" and re.search("[.,]", text) else text
 
 
-def number(text: str, decimal: str) -> float | None:
+def parse_number(text: str, decimal: str) -> float | None:
     """The value of a cell, given the decimal mark. A currency sign is ignored; 12% is 0.12."""
     if not (match := _NUMBER[decimal].fullmatch(_signed(text))):
         return None
@@ -47,7 +47,7 @@ def is_number(text: str) -> bool:
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves: 0,5 and 1.234,5 prove a comma; 1,234 proves nothing."""
     fits = (
-        [mark for mark in ".," if number(cell, mark) is not None]
+        [mark for mark in ".," if parse_number(cell, mark) is not None]
         for cell in cells
         if re.search("[.,]", cell)
     )
@@ -65,7 +65,7 @@ def refuse_dot_thousands(text: pd.DataFrame) -> None:
 
 def _ambiguous(cells: pd.Series) -> ValueError:
     line, cell = next(cells.items())
-    readings = " or ".join(f"{number(cell.strip(), mark):g}" for mark in ".,")
+    readings = " or ".join(f"{parse_number(cell.strip(), mark):g}" for mark in ".,")
     return ValueError(
         f"Column {cells.name!r} has {cell!r} on line {line}, which could mean {readings}. "
         "Save the file without thousands separators, and with a decimal point."
@@ -83,7 +83,7 @@ def interpret(column: pd.Series, missing: list[str], decimal: str | None) -> pd.
     values: list[Any]
     if all(map(is_number, itertools.compress(cells, given))):
         values = _numbers(cells, column, codes, decimal)
-        given &= ~pd.Index(values, dtype=object).isin({number(mark, ".") for mark in missing})
+        given &= ~pd.Index(values, dtype=object).isin({parse_number(mark, ".") for mark in missing})
     elif {cell.lower() for cell in itertools.compress(cells, given)} <= {"true", "false"}:
         values = [cell.lower() == "true" for cell in cells]
     else:
@@ -100,7 +100,7 @@ def _numbers(cells: list[str], column: pd.Series, codes: Array, decimal: str | N
     )
     values: list[Any] = []
     for i, cell in enumerate(cells):
-        found = {number(cell, mark) for mark in readings} - {None}
+        found = {parse_number(cell, mark) for mark in readings} - {None}
         if len(found) > 1:
             raise _ambiguous(column[codes == i])
         values.append(found.pop() if found else cell)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...arguments import Array, Function
 from ...autodiff.display import numbers
-from ...autodiff.report import NO_RETURN, Fault, explain_exception, floats
+from ...autodiff.report import NO_RETURN, Fault, explain_exception, returned_array
 from ...by_hand import sigmoid
 from .roles import Roles
 
@@ -136,11 +136,15 @@ class Answer:
         m, n = problem.X.shape
         roles = self.roles.values()
         if "entry" in roles:
-            return [("", floats([self._call(problem, j)[0][1] for j in range(n)]).squeeze())]
+            return [
+                ("", returned_array([self._call(problem, j)[0][1] for j in range(n)]).squeeze())
+            ]
         if not (self.layout.one_row or "row" in roles):
             return self._call(problem, 0)
         rows = zip(*(self._call(problem, i) for i in range(m)), strict=False)
-        return [(each[0][0], floats([part for _, part in each]).mean(axis=0)) for each in rows]
+        return [
+            (each[0][0], returned_array([part for _, part in each]).mean(axis=0)) for each in rows
+        ]
 
     def _call(self, problem: Problem, index: int) -> Parts:
         """Run it on copies, and note which of them it changes. What it prints is not shown."""
@@ -214,8 +218,8 @@ class Answer:
         m, n = problem.X.shape
         if max(self.picks.gradient, default=0) >= len(parts):
             raise Fault("Your function returns more things for some inputs than for others.")
-        *bias, values = [floats(parts[i]) for i in self.picks.gradient] or [
-            floats(parts if parts[1:] else parts[0])
+        *bias, values = [returned_array(parts[i]) for i in self.picks.gradient] or [
+            returned_array(parts if parts[1:] else parts[0])
         ]
         values = np.append(bias, values) if bias and values.size == n - 1 else values
         if values.size == n and n in values.shape:
@@ -224,7 +228,7 @@ class Answer:
         raise Fault(_wrong_shape(values.shape, m, n))
 
     def cost(self, problem: Problem) -> float:
-        value = floats(self.call(problem)[self.picks.cost or 0][1])
+        value = returned_array(self.call(problem)[self.picks.cost or 0][1])
         if value.size != 1:
             raise Fault(f"The cost must be one number, but has shape {value.shape}: sum over rows.")
         return float(value.item()) / self.aim.scale(len(problem.y))

@@ -88,7 +88,7 @@ def _measure(ratios: list[float]) -> tuple[str, float] | None:
     return None
 
 
-def _combinations(parts: list[slips.Slips], most: int) -> Iterator[list[tuple[str, ...]]]:
+def _combinations(parts: list[slips.Choices], most: int) -> Iterator[list[tuple[str, ...]]]:
     """Every choice of slips, in batches: none, then one, then two, and so on."""
     for count in range(most + 1):
         yield [

@@ -11,14 +11,14 @@ import numpy as np
 from ...arguments import Array, Function
 from ...by_hand import sigmoid
 
-type Slips = dict[str, Function]  # the right choice has the sentence ""
+type Choices = dict[str, Function]  # the right choice has the sentence ""
 
 
 def _total(values: Array, axis: int = 2) -> Array:
     return values.sum(axis, keepdims=True)
 
 
-SCORES: Slips = {
+SCORES: Choices = {
     "": lambda X, t: _total(X * t),
     "The score leaves out the intercept θ₀ (b).": lambda X, t: _total((X * t)[..., 1:]),
     "The score leaves out the last feature.": lambda X, t: _total((X * t)[..., :-1]),
@@ -51,7 +51,7 @@ SCORES: Slips = {
     ),
 }
 
-HYPOTHESES: Slips = {
+HYPOTHESES: Choices = {
     "": lambda z, X, t: sigmoid(z),
     "The sigmoid is missing: h is σ(Xθ), not the score Xθ as in linear regression.": (
         lambda z, X, t: z
@@ -100,7 +100,7 @@ HYPOTHESES: Slips = {
 }
 
 CROSS_ENTROPY = "This is the gradient of the cross-entropy, h − y, which is not this model's loss."
-ERRORS: Slips = {
+ERRORS: Choices = {
     CROSS_ENTROPY: lambda z, h, y: h - y,
     "There is an extra factor h(1 − h): this is the gradient of another loss, squared error. "
     "For cross-entropy the sigmoid's derivative cancels, leaving h − y.": (
@@ -163,7 +163,7 @@ ERRORS: Slips = {
     ),
 }
 
-COLUMNS: Slips = {
+COLUMNS: Choices = {
     "": lambda X, t: X,
     "The errors are not multiplied by X: the chain rule's ∂z/∂θⱼ = xⱼ is missing.": (
         lambda X, t: np.ones_like(X)
@@ -195,7 +195,7 @@ COLUMNS: Slips = {
 }
 
 LOG_LOSS = "This is the cross-entropy, which is not this model's loss."
-LOSSES: Slips = {
+LOSSES: Choices = {
     LOG_LOSS: lambda z, h, y: -y * np.log(h) - (1 - y) * np.log(1 - h),
     "The half for label 0, −(1 − y)·log(1 − h), is missing.": lambda z, h, y: -y * np.log(h),
     "The half for label 1, −y·log h, is missing.": lambda z, h, y: (y - 1) * np.log(1 - h),
@@ -228,7 +228,7 @@ LOSSES: Slips = {
 
 # A penalty's value, as each weight's part in it.
 HALF_SQUARES = "This is the L2 penalty, which is not this model's penalty."
-SIZES: Slips = {
+SIZES: Choices = {
     HALF_SQUARES: lambda t: t**2 / 2,
     "The penalty sums |θ|, as L1 does, and not θ².": np.abs,
     "The penalty sums θ without squaring it.": lambda t: t,
@@ -245,7 +245,7 @@ SIZES: Slips = {
 
 # For the penalty's gradient, t is (probes, n) and λ is (probes, 1).
 L2 = "This is the gradient of the L2 penalty, which is not this model's penalty."
-PENALTIES: Slips = {
+PENALTIES: Choices = {
     L2: lambda t: t,
     "The penalty's gradient uses sign(θ), which belongs to the L1 penalty.": np.sign,
     "The penalty is not differentiated: you add θ², and the derivative of θ²/2 is θ.": np.square,
@@ -280,7 +280,7 @@ PENALTIES: Slips = {
     "The penalty uses the last θ for every entry.": lambda t: t[:, -1:] + 0 * t,
 }
 
-STRENGTHS: Slips = {
+STRENGTHS: Choices = {
     "": lambda lambda_: lambda_,
     "The penalty uses λ², not λ.": np.square,
     "The penalty uses √λ, not λ.": np.sqrt,
@@ -290,7 +290,7 @@ STRENGTHS: Slips = {
 }
 
 # How a term's size may depend on m and n, relative to the right one.
-FACTORS: Slips = {
+FACTORS: Choices = {
     "": lambda m, n: 1,
     "is m times too large: divide by m": lambda m, n: m,
     "is m times too small: it is divided by m twice": lambda m, n: 1 / m,

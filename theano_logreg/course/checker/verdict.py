@@ -60,10 +60,10 @@ def check_gradient(
         raise TypeError(
             f"gradient must be a function of (theta, X, y); got {type(gradient).__name__}."
         )
-    return check(gradient, cost, model, seed)
+    return check_answers(gradient, cost, model, seed)
 
 
-def check(
+def check_answers(
     gradient: Function | None,
     cost: Function | None,
     model: Model | None,
@@ -91,7 +91,7 @@ def check(
         probes = [p for p in probes if judge.is_fair(p) and (large_scores or not p.may_overflow)]
         if strict or any(s.kind == "attribute" and r == "theta" for s, r in answer.roles.items()):
             probes = [p for p in probes if p.problem.theta.dtype == float]  # no caller makes theta
-        reports.append(_check(answer, own, probes, judge, strict))
+        reports.append(_check_reading(answer, own, probes, judge, strict))
         if reports[-1].ok or len(reports[-1].mistakes) == 1:
             return reports[-1]
     # A reading that the learner did not mean adds charges of its own.
@@ -112,7 +112,7 @@ def _uses_lambda(answer: Answer) -> bool:
     return True
 
 
-def _check(
+def _check_reading(
     gradient: Answer | None, cost: Answer | None, probes: list[Probe], judge: Judge, strict: bool
 ) -> Report:
     answers = [answer for answer in (gradient, cost) if answer]
