@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 COST_GRID, COARSE_COST_GRID = 40, 14  # points along each side, on small data and on large
 FEW_STEPS = 300  # so few can each have a marker
 ZIGZAGS = 50  # rises in a cost, beyond which a line through every step is a solid block
+STILL = 1e-6  # a cost that ends by moving less than this is only rounding
 MOST_RINGS = 500
 FAINTEST_RING = 0.05  # of the largest; smaller ones would only blur the markers
 COURSE_RANGE = 1.5  # the course's columns reach about ±1, where its values of λ make sense
@@ -101,7 +102,7 @@ def plot_cost(
         rate = getattr(one, "learning_rate", None)
         name = label or (f"run {len(ax.lines) + 1}" if rate is None else f"rate {rate:g}")
         zigzags = np.count_nonzero(np.diff(np.sign(np.diff(costs))) > 1) > ZIGZAGS
-        style = "." if zigzags and np.ptp(costs[-10:]) > 1e-6 else _DASHES[len(ax.lines) % 4]
+        style = "." if zigzags and np.ptp(costs[-10:]) > STILL else _DASHES[len(ax.lines) % 4]
         ax.plot(costs, style, markersize=2, label=name)
         if np.nanmin(costs) > 0 and np.nanmax(costs) > 10 * costs[0]:
             ax.set_yscale("log")

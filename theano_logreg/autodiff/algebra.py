@@ -18,6 +18,10 @@ from ..backend.formula import Y, Z
 from ..backend.rewrites import op_class
 from ..costs import Tensor
 
+LARGEST_DENOMINATOR = 1000  # of a fraction that someone would type
+SIMPLE_RANGE = 1e-4, 1e4  # outside it, a number is a guard or a limit, and stays a float
+ROUNDING = 1e-14  # what a root and a factor of π can add to a float's error
+
 z, y = sympy.symbols("z y", real=True)
 SYMBOLS = {Z: z, Y: y}
 sigma, softplus, Phi, phi = (sympy.Function(name) for name in ("sigma", "softplus", "Phi", "phi"))
@@ -72,12 +76,12 @@ def apply(name: str, arguments: list[Expr]) -> Expr:
 
 def exact(value: float) -> Expr:
     """The fraction, or the root of one with or without π, that a float was meant to be."""
-    if math.isfinite(value) and 1e-4 < abs(value) < 1e4:
+    if math.isfinite(value) and SIMPLE_RANGE[0] < abs(value) < SIMPLE_RANGE[1]:
         forms = [(1, 0), (2, 0), (1, 1), (1, -1), (2, 1), (2, -1)]
         for power, pi in forms:
             rest = abs(value) ** power / math.pi**pi
-            fraction = Fraction(rest).limit_denominator(1000)
-            if abs(fraction - rest) < 1e-14 * rest:
+            fraction = Fraction(rest).limit_denominator(LARGEST_DENOMINATOR)
+            if abs(fraction - rest) < ROUNDING * rest:
                 root = sympy.root(sympy.Rational(fraction) * sympy.pi**pi, power)
                 return root if value > 0 else -root
     return sympy.Float(value, 15) if value else sympy.S.Zero

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arguments import Function, listed
 from ..by_hand import finite_differences
@@ -17,6 +18,7 @@ from .report import UNANSWERED, Report, explain_exception
 POINTS = [(1.3, 0.7), (-0.8, 2.1), (2.6, -1.4)]  # off 0 and 1, which hide slips
 OUTER = 1.9  # the incoming adjoint
 TRIES = 8  # of a diamond: an engine that keeps its operands in a set visits them in any order
+TOLERANCE = 1e-6, 1e-8  # relative and absolute, against finite differences
 
 
 class Operation(NamedTuple):
@@ -90,8 +92,8 @@ class _Engine:
             raise
 
 
-def _same(a: Any, b: Any) -> bool:
-    return bool(np.allclose(a, b, rtol=1e-6, atol=1e-8))
+def _same(a: ArrayLike, b: ArrayLike) -> bool:
+    return bool(np.allclose(a, b, *TOLERANCE))
 
 
 def check_engine(value: type) -> Report:
@@ -145,8 +147,8 @@ def _mistakes(engine: _Engine, present: list[Operation]) -> Iterator[str]:
         engine.needs_seed = True
         if not engine.run(first.apply, start)[0].any():
             yield (
-                f"After ({first.text}).backward(), a.grad is still 0, even "
-                "with a seed: no local rule ran."
+                f"After ({first.text}).backward(), a.grad is still 0, even with a seed: no local "
+                "rule ran."
             )
             return
         yield "There is no seed: backward must start by setting the output's own grad to 1."
@@ -185,8 +187,8 @@ def _local(engine: _Engine, op: Operation) -> str | None:
         for name, got, true in zip(op.operands, *engine.run(op.apply, point), strict=True):
             if not _same(got, true):
                 return (
-                    f"The local rule of {op.text} is wrong: at {at}, {name}.grad "
-                    f"is {got:.4g}, not {true:.4g}."
+                    f"The local rule of {op.text} is wrong: at {at}, {name}.grad is {got:.4g}, not "
+                    f"{true:.4g}."
                 )
     return None
 
@@ -204,8 +206,8 @@ def _in_a_chain(engine: _Engine, op: Operation, join: Function) -> str | None:
     got, true = (part[:count] for part in engine.run(scaled, (*point, OUTER)))
     if not got.any():
         return (
-            f"Nothing comes back through {op.text} when it is not the "
-            "last operation: check the order."
+            f"Nothing comes back through {op.text} when it is not the last operation: check the "
+            "order."
         )
     if not _same(got, true):
         ignored = _same(np.where(np.isclose(got, true), local, got), local)
@@ -225,13 +227,13 @@ def _in_a_chain(engine: _Engine, op: Operation, join: Function) -> str | None:
         )
         if not deep[0][k] and op.apply is not join:
             return (
-                f"{op.text} does not record {name} as an operand, so "
-                "backward never goes on from there."
+                f"{op.text} does not record {name} as an operand, so backward never goes on from "
+                "there."
             )
     if count == 2 and not _same(*engine.run(lambda a: op.apply(a, a), point[:1])):
         return (
-            f"In {op.text.replace('b', 'a')}, a gets only one of its "
-            "two shares: both must be added."
+            f"In {op.text.replace('b', 'a')}, a gets only one of its two shares: both must be "
+            "added."
         )
     return None
 
@@ -248,18 +250,18 @@ def _in_a_diamond(engine: _Engine, join: Function) -> Iterator[str]:
         got, true = (part[0] for part in engine.run(diamond, (*POINTS[0], OUTER)))
         if not _same(got, true):
             graph = (
-                f"with u = a {sign} b, the graph u {sign} (u {sign} c {sign} c) "
-                f"gives a.grad = {got:.4g}, not {true:.4g}"
+                f"with u = a {sign} b, the graph u {sign} (u {sign} c {sign} c) gives a.grad = "
+                f"{got:.4g}, not {true:.4g}"
             )
             if got > true:
                 yield (
-                    f"A node is visited twice: {graph}. Run each node's rule "
-                    "once, after all its shares are in."
+                    f"A node is visited twice: {graph}. Run each node's rule once, after all its "
+                    "shares are in."
                 )
             else:
                 yield (
-                    f"The order is wrong: {graph}. u's rule ran before all its shares "
-                    "were in: sort the nodes topologically."
+                    f"The order is wrong: {graph}. u's rule ran before all its shares were in: "
+                    "sort the nodes topologically."
                 )
             return
 

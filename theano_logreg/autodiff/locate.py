@@ -19,6 +19,7 @@ from .equations import EXACT, SPARE, Equations, Trial
 from .suspects import Pass
 
 MOST_DIRECTIONS = 150  # for each result, in the last search
+RANK_CUTOFF = 1e-10  # a direction that reaches a node more weakly than this does not reach it
 
 
 class Slip(NamedTuple):
@@ -236,7 +237,7 @@ def _narrowed(circuit: Circuit, equations: Equations, edges: list[Edge]) -> Slip
     possible, telling = [], []
     for edge in edges:
         (stack,) = equations.stacks(edge.source)
-        solution, _, rank, _ = np.linalg.lstsq(stack, equations.error, rcond=1e-10)
+        solution, _, rank, _ = np.linalg.lstsq(stack, equations.error, rcond=RANK_CUTOFF)
         if equations.is_small(stack @ solution - equations.error):
             possible.append(edge)
             telling += [edge] if rank < len(stack) else []

@@ -56,8 +56,8 @@ def misshapen(circuit: Circuit, v: Tensor, got: Array, at: Pass) -> Slip | None:
             why = f"It is the adjoint of {circuit.names[w]}: carry on back to {name}."
     if spread := [edge for edge in uses if rules.spread_over(edge)]:
         why = (
-            f"{name} was broadcast over {rules.spread_over(spread[0])}, "
-            "so its adjoint is their sum."
+            f"{name} was broadcast over {rules.spread_over(spread[0])}, so its adjoint is their "
+            "sum."
         )
     if got.T.shape == at.adjoints[v].shape:
         why = "It is transposed: swap the factors of the product, and transpose each."
@@ -87,8 +87,8 @@ def report_on(circuit: Circuit, slips: list[Slip]) -> Report:
         sources = list(dict.fromkeys(names[edge.source] for edge in edges))
         if not sentence:
             report.notes.append(
-                "I cannot name the slip. It is in the forward pass, or "
-                f"the adjoint of {listed(sources)}."
+                "I cannot name the slip. It is in the forward pass, or the adjoint of "
+                f"{listed(sources)}."
             )
         elif sentence not in report.mistakes:
             report.mistakes.append(sentence)

@@ -21,6 +21,7 @@ from .parse import from_sympy, from_text
 
 type Derivative = str | sympy.Basic | Callable[[Tensor, Tensor], Tensor]
 TRIALS = 1, -1, 0.5, -2, 3, -0.3, 0.05, 1.7, -4.1, 6, -7, 12, -12  # scores, the plainest first
+SAME_VALUE = 1e-10  # constants such as √2 arrive as floats, so equal formulas differ a little
 
 
 @dataclass(repr=False)
@@ -82,7 +83,7 @@ def _refute(
                 a, b = (complex(value) for value in f(mpmath.mpf(point)))
             except ArithmeticError, NameError, TypeError, ValueError:
                 continue
-        if math.isfinite(abs(b)) and not abs(a - b) <= 1e-10 * (1 + abs(b)):
+        if math.isfinite(abs(b)) and not abs(a - b) <= SAME_VALUE * (1 + abs(b)):
             yours = f"{a.real:.12g}" if not a.imag else "no real number"
             reason = f"at z = {point}, y = {label} yours gives {yours}, but it is {b.real:.12g}."
             return reason, (point, label)

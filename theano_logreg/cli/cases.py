@@ -103,10 +103,9 @@ def as_target(y: pd.Series, declared: bool) -> pd.Series:
         if (len(words) == 1 and not words[0].endswith("+")) or marks:
             line = y.isin(marks or words).idxmax()
             raise ValueError(
-                f"The target {y.name!r} has '{(marks or words)[0]}' "
-                f"on line {line}. If that marks a "
-                "missing value, say so with --na. If it is a class, "
-                "list the target in --categorical."
+                f"The target {y.name!r} has '{(marks or words)[0]}' on line {line}. If that marks "
+                "a missing value, say so with --na. If it is a class, list the target in "
+                "--categorical."
             )
     if y.dtype.kind == "O" and sorted(seen := y.unique()) != sorted(seen, key=str.casefold):
         return y.str.lower()

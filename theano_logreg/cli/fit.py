@@ -127,8 +127,7 @@ def _cases(
         counts = used.count()
         raise ValueError(
             "Every row has a blank. The most are in "
-            f"{listed(counts.index[counts == counts.min()])}: "
-            "leave that out with --drop."
+            f"{listed(counts.index[counts == counts.min()])}: leave that out with --drop."
         )
     if not complete.all():  # a column's only word may have gone with its row
         used = used[complete].apply(
@@ -181,8 +180,8 @@ def _sides(known: dict[object, int]) -> np.ndarray:
 def _tuned(rows: Rows, cost: Cost) -> Cost:
     if len(validation.too_rare(rows, validation.FOLDS)):
         raise ValueError(
-            f"--lambda auto needs {validation.FOLDS + 2} rows of "
-            "each class. Give --lambda a number."
+            f"--lambda auto needs {validation.FOLDS + 2} rows of each class. Give --lambda a "
+            "number."
         )
     tried = validation.search(rows, validation.stratified(rows), cost)
     return cost._replace(lambda_=float(tried[tried[:, 1].argmin(), 0]))

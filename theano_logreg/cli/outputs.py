@@ -121,8 +121,8 @@ def _read(
         names = next((names for names in layouts if len(names) == table.shape[1]), None)
         if names is None:
             raise ValueError(
-                f"The file has no header and {table.shape[1]} column(s), but the "
-                f"model needs {listed(result.design.columns)}."
+                f"The file has no header and {table.shape[1]} column(s), but the model needs "
+                f"{listed(result.design.columns)}."
             )
         table.columns = text.columns = names
     return table, text

@@ -103,11 +103,9 @@ def refuse_counted_rows(X: pd.DataFrame, y: pd.Series) -> None:
             shared = patterns.duplicated(keep=False).mean()
             if shared > (0.25 if _COUNT_NAME.fullmatch(name) else 0.75):
                 raise ValueError(
-                    "This looks like a table of counts, in which "
-                    f"{name!r} says how many times each "
-                    f"row occurs. If so, use --weights {name!r}. If it "
-                    "is a measurement, list it in "
-                    "--features."
+                    f"This looks like a table of counts, in which {name!r} says how many times "
+                    f"each row occurs. If so, use --weights {name!r}. If it is a measurement, list "
+                    "it in --features."
                 )
 
 

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NUDGE = 1e-5  # to the scores: the cube root of the rounding, which suits central differences
+SMALLEST_UNIT = 1e-2  # a tinier column would get a nudge long enough to feel the penalty bend
+AGREEMENT = 1e-6  # as a share of the numbers summed; central differences do about 1e-10
+LEAST_SIZE = 1e-3  # of those numbers, so that a column of zeros is allowed some rounding too
 TIMED_ROWS = 2000  # enough that arithmetic, and not the calls, takes the time
 
 
@@ -90,13 +93,14 @@ def compare_gradients(
     # A nudge should move the scores by about 1e-5, whatever the column's units.
     size = np.abs(X).max(axis=0)
     size = np.where(size > 0, size, 1.0)
-    others["finite differences"] = _differences(model, theta, X, y)(NUDGE / np.maximum(size, 1e-2))
+    nudges = NUDGE / np.maximum(size, SMALLEST_UNIT)
+    others["finite differences"] = _differences(model, theta, X, y)(nudges)
 
     table = pd.DataFrame({"symbolic": symbolic, **others}, [f"θ[{j}]" for j in range(len(theta))])
     faults = []
     for name, values in others.items():
         table[f"error, {name}"] = error = np.abs(values - symbolic)
-        wrong = ~(error <= 1e-6 * (np.abs(symbolic) + np.abs(X).mean(axis=0) + 1e-3))
+        wrong = ~(error <= AGREEMENT * (np.abs(symbolic) + np.abs(X).mean(axis=0) + LEAST_SIZE))
         if wrong.any():
             faults.append(
                 f"Symbolic and {name} differ at {arguments.listed(table.index[wrong], 5)}."

@@ -180,8 +180,8 @@ def _building() -> Iterator[None]:
             )
         elif "must be a scalar" in text:
             hint = (
-                "grad needs one number: sum it. On symbolic vectors, "
-                "np.dot and * work entry by entry."
+                "grad needs one number: sum it. On symbolic vectors, np.dot and * work entry by "
+                "entry."
             )
         elif type(error).__name__ == "UnusedInputError":
             raise Fault(

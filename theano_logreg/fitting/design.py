@@ -132,9 +132,8 @@ class Design:
             return X
         if missing := [name for name in self.columns if name not in X.columns]:
             raise ValueError(
-                f"X lacks the column(s) {arguments.listed(missing)}, "
-                "which the model was fitted on. "
-                f"It has {arguments.listed(X.columns)}."
+                f"X lacks the column(s) {arguments.listed(missing)}, which the model was fitted "
+                f"on. It has {arguments.listed(X.columns)}."
             )
         return X[self.columns]
 

@@ -23,6 +23,8 @@ from .estimator import LogisticRegression
 from .fit import Fit, prepare, solving
 from .validation import Slope
 
+SAME_COST = 1e-7  # the fit's own rows give its cost back far more closely than this
+
 
 def _rows(fit: Fit, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
     """More rows, coded as the fit's own were. Those of weight 0 may hold anything."""
@@ -50,7 +52,7 @@ def _at_optimum(
     settings = fit.lambda_, fit.design.intercept, fit.standardise, len(fit.classes)
     cost = Cost(fit.loss, penalty_formula(estimator.penalty), *settings)
     objective = cost.over(_rows(fit, X, y, sample_weight), fit.solution.kept)
-    if not math.isclose(objective(fit.solution.theta)[0], fit.solution.cost, rel_tol=1e-7):
+    if not math.isclose(objective(fit.solution.theta)[0], fit.solution.cost, rel_tol=SAME_COST):
         raise ValueError(
             "X, y, sample_weight and the penalty must be those that the fit was made on."
         )

@@ -21,6 +21,14 @@ from .terms import as_slice
 
 SURE = 8  # a margin; a fit has taken separated rows past it by the time that its cost is flat
 LEAVING = 0.1  # a gain in margin from a last step, in which the rows that overlap hardly move
+CLEARLY_RIGHT = 1e-3  # a margin; if every row has more, the fit itself is a separating direction
+
+# Margins along a direction, as shares of its size, once each row's largest entry is 1.
+NOISE = 1e-11  # what the rounding of a whitened basis can put into one
+CLEAR = 1e3 * NOISE  # a row with more is separated
+GOOD_GUESS = 1e-6  # if every row has more, no linear programme is needed
+FEASIBLE = 1e-10  # the tightest tolerance that HiGHS takes
+VIOLATED = 1e-12  # a row so far below 0 joins the programme, since it would soon pass for noise
 
 
 class Layer(NamedTuple):
@@ -98,7 +106,7 @@ def separate(rows: Rows, kept: Array, result: Result) -> Layer | None:
     `result` is where a fit of the cross-entropy got to. It only says where to look first.
     """
     margin = rows.margins(theta := result.theta)
-    if not (margin <= 1e-3).any():
+    if not (margin <= CLEARLY_RIGHT).any():
         return Layer(margin > 0, theta)
     # Rows that the fit is unsure of almost certainly overlap. If so, any separating direction
     # leaves their scores alone, which leaves few directions and few rows to try.
@@ -135,17 +143,18 @@ def _search(rows: Rows, basis: Array, theta: Array, rescale: bool) -> Layer | No
         B, basis = B / size, basis / size
     guess = np.linalg.lstsq(B, rows.margins(theta)[index])[0]
     B /= np.abs(B).max(axis=1, keepdims=True)
-    mix = guess if (B @ guess).min() > 1e-6 * np.abs(guess).max() else _linear_programme(B)
-    margin, noise = B @ mix, 1e-11 * np.abs(mix).sum()
-    if margin.min() < -noise or margin.max() <= 1e3 * noise:
+    mix = guess if (B @ guess).min() > GOOD_GUESS * np.abs(guess).max() else _linear_programme(B)
+    margin = B @ mix
+    length = np.abs(mix).sum()
+    if margin.min() < -NOISE * length or margin.max() <= CLEAR * length:
         return None
     # The direction is the proof, so check it on the rows themselves.
     direction = basis @ mix
-    direction[np.abs(direction) < 1e-11 * np.abs(basis).max(axis=1) * np.abs(mix).max()] = 0
+    direction[np.abs(direction) < NOISE * np.abs(basis).max(axis=1) * np.abs(mix).max()] = 0
     if (_moved(rows, direction[:, None])[1] < 0).any():
         return None
     separated = np.zeros(len(rows), bool)
-    separated[index[margin > 1e3 * noise]] = True
+    separated[index[margin > CLEAR * length]] = True
     return Layer(separated, direction)
 
 
@@ -171,7 +180,7 @@ def _linear_programme(B: Array) -> Array:
     batch = 1000 + 10 * B.shape[1]
     active = np.arange(0, len(B), len(B) // batch + 1)
     gain = B.mean(axis=0)
-    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    options = {"primal_feasibility_tolerance": FEASIBLE, "dual_feasibility_tolerance": FEASIBLE}
     while True:
         zeros = np.zeros(len(active))
         answer = linprog(-gain, A_ub=-B[active], b_ub=zeros, bounds=(-1, 1), options=options)
@@ -180,6 +189,6 @@ def _linear_programme(B: Array) -> Array:
         margin = B @ answer.x
         margin[active] = 0
         worst = np.argsort(margin)[:batch]
-        if margin[worst[0]] >= -1e-12:
+        if margin[worst[0]] >= -VIOLATED:
             return answer.x
         active = np.append(active, worst[margin[worst] < 0])

@@ -18,6 +18,7 @@ CERTAIN_IN_A_HEAVY_TAIL = 1e9
 ZOOMS = 5  # each a hundredfold, from a gap of 0.003
 BREAK = 1e-4  # a jump of this share that outlasts the zooms is no rounding
 NOISY = 1e-7  # values that vary this much across the last gap: a probability rounding near 1
+GAPS = 1e-10, 1e-14  # around w = 0: a smooth gradient changes far less across the second
 
 
 @functools.lru_cache(maxsize=128)
@@ -103,8 +104,7 @@ def require_smooth(penalty: PenaltyFormula, n: int) -> None:
     direction = np.random.default_rng(0).normal(size=n)
     try:
         wide, narrow = (
-            np.abs(penalty(gap * direction)[1] - penalty(-gap * direction)[1]).max()
-            for gap in (1e-10, 1e-14)
+            np.abs(penalty(gap * direction)[1] - penalty(-gap * direction)[1]).max() for gap in GAPS
         )
     except (ValueError, IndexError, AssertionError) as error:
         reason = str(error).splitlines()[0]

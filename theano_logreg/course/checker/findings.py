@@ -22,6 +22,13 @@ from .answers import Problem
 
 SHAPES = [(7, 5), (10, 5), (8, 6)]
 ENTRIES = [0, 1, 2, 3, -1]  # of θ: all those of the first shape
+# A learner may work in float32, or guard a division, so an answer has errors of about 1e-7.
+EXACT = 3e-6  # of an answer, that a fit may leave unexplained
+NEGLIGIBLE = 2e-5  # of an answer: a term that gives less is absent
+ROUNDING = 1e-6  # of the data term: a change with λ that is smaller is no penalty
+SAME_FACTOR = 2e-4  # how far two fitted coefficients may differ, and be the same
+COLLINEAR = 1e-9  # columns with less of their own are one column
+
 type Gradient = Callable[[Problem], Array | float]
 
 
@@ -60,23 +67,24 @@ def probe(gradient: Gradient, m: int, n: int, with_lambda: bool) -> Probes:
 
     data = answers(0 * lambda_)
     penalty = answers(lambda_) - data if with_lambda else 0 * data
-    penalty[:, np.abs(penalty).max(axis=0) < 1e-6 * np.abs(data).max()] = 0  # only rounding
+    penalty[:, np.abs(penalty).max(axis=0) < ROUNDING * np.abs(data).max()] = 0
     return Probes(theta, X, y, lambda_[:, None], data, penalty)
 
 
 def near(a: float, b: float) -> bool:
-    return abs(a - b) <= 2e-4 * max(abs(a), abs(b))
+    return abs(a - b) <= SAME_FACTOR * max(abs(a), abs(b))
 
 
 def _regress(columns: Array, target: Array) -> Array | None:
     """Coefficients that reproduce the target exactly, with negligible ones set to 0."""
     if not np.isfinite(columns).all() or not np.isfinite(target).all():
         return None
-    coefficients = np.linalg.lstsq(columns, target, rcond=1e-9)[0]
+    coefficients = np.linalg.lstsq(columns, target, rcond=COLLINEAR)[0]
     size = np.linalg.norm(target)
-    if np.linalg.norm(columns @ coefficients - target) > 3e-6 * size:
+    if np.linalg.norm(columns @ coefficients - target) > EXACT * size:
         return None
-    return coefficients * (np.abs(coefficients) * np.linalg.norm(columns, axis=0) > 2e-5 * size)
+    contributions = np.abs(coefficients) * np.linalg.norm(columns, axis=0)
+    return coefficients * (contributions > NEGLIGIBLE * size)
 
 
 def _measure(ratios: list[float]) -> tuple[str, float] | None:

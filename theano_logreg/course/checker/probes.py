@@ -16,6 +16,8 @@ from .answers import Answer, Problem
 
 # Errors allowed, as a share of the numbers summed. A guard such as h + 1e-8 stays within both.
 SINGLE, DOUBLE = 5e-6, 1e-7
+ROUNDING = 1e-12  # an error below this, or a change between two calls, is only float64's
+COST_TOLERANCE = 1e-4, 5e-5  # relative and absolute: room for a guard such as log(h + 1e-5)
 
 
 class Probe(NamedTuple):
@@ -60,9 +62,9 @@ def make_probes(rng: np.random.Generator, with_lambda: bool) -> list[Probe]:
         ),
         Probe(
             few._replace(theta=np.array([1, -1, 2])),
-            "It is wrong when theta holds integers, as np.array([0, "
-            "0, 0]) does: an array made with "
-            "zeros_like(theta) or theta.copy() is then of integers too, and cuts off fractions.",
+            "It is wrong when theta holds integers, as np.array([0, 0, 0]) does: an array made "
+            "with zeros_like(theta) or theta.copy() is then of integers too, and cuts off "
+            "fractions.",
         ),
         Probe(problem(6, 3, 0.0, x=1e-4), "It is wrong when it is tiny: is it rounded or cut off?"),
     ]
@@ -124,7 +126,7 @@ class Judge:
         return error <= self.tolerance
 
     def cost_passes(self, answer: Answer, problem: Problem) -> bool:
-        return bool(np.isclose(answer.cost(problem), self.expected(problem)[0], 1e-4, 5e-5))
+        return bool(np.isclose(answer.cost(problem), self.expected(problem)[0], *COST_TOLERANCE))
 
 
 def small_problems(failing: Problem) -> Iterator[Problem]:

@@ -14,7 +14,9 @@ from ...autodiff.report import Fault, Report
 from ...costs import Tensor, cross_entropy
 from .answers import AIMS, Aim, Answer, Problem
 from .mistakes import explain
-from .probes import Judge, Probe, random_problem
+from .probes import ROUNDING, Judge, Probe, random_problem
+
+REORDERED = 1e-9  # how far two calls may differ if threads add the rows in another order
 
 
 def plain_faults(answer: Answer, problem: Problem) -> list[str]:
@@ -26,7 +28,7 @@ def plain_faults(answer: Answer, problem: Problem) -> list[str]:
             f"The gradient has NaN or infinity in it{where}: look for a division by 0, a log, or "
             "the square root in a norm."
         ]
-    if not np.allclose(once, twice, rtol=1e-9, atol=1e-12):
+    if not np.allclose(once, twice, rtol=REORDERED, atol=ROUNDING):
         return [
             "The same input gives different answers: the function keeps state between calls (a "
             "global or default accumulator), or uses random numbers or unset memory."
@@ -56,7 +58,7 @@ def whole_faults(answer: Answer, probes: list[Probe], judge: Judge) -> list[str]
         return ["The gradient is all zeros: is it an integer array, or is there a // for a /?"]
     for digits in range(7):
         if (
-            np.allclose(yours, yours.round(digits), 0, 1e-12)
+            np.allclose(yours, yours.round(digits), 0, ROUNDING)
             and abs(yours - right).max() < (0.1**digits if digits else 2)
             and (yours != np.sign(right)).any()
         ):

@@ -19,11 +19,12 @@ from ...model import Model
 from . import symptoms
 from .answers import Aim, Answer, Problem
 from .mistakes import explain
-from .probes import DOUBLE, Judge, Probe, make_probes, random_problem, small_problems
+from .probes import DOUBLE, ROUNDING, Judge, Probe, make_probes, random_problem, small_problems
 from .readings import aims_of, describe, read
 from .roles import hints, outside_values
 
 ORDINARY = 7  # the first probes, on which a cost is judged too
+SLOPE_TOLERANCE = 1e-4, 1e-6  # relative and absolute, against finite differences
 
 
 def check_gradient(
@@ -169,7 +170,7 @@ def _check_gradient(
 ) -> None:
     first = probes[1].problem
     with contextlib.suppress(Fault):
-        if judge.error(answer.gradient(first), first) < 1e-12:  # so it is in float64 throughout
+        if judge.error(answer.gradient(first), first) < ROUNDING:  # so it is in float64 throughout
             judge.tolerance = DOUBLE
     passed = [judge.passes(answer, probe) for probe in probes]
     if all(passed):
@@ -243,7 +244,7 @@ def _check_cost(
 
     def agree(answer: Answer, problem: Problem) -> bool:
         slope = finite_differences(lambda t: cost.cost(problem._replace(theta=t)), problem.theta)
-        return np.allclose(answer.gradient(problem), slope, 1e-4, 1e-6)
+        return np.allclose(answer.gradient(problem), slope, *SLOPE_TOLERANCE)
 
     matches, mismatch = False, ""
     if gradient and not report.ok and wrong:
