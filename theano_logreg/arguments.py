@@ -152,7 +152,7 @@ def _as_pandas(X: Any) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def matrix(X: Any, flat: bool = False) -> Array:
+def matrix(X: ArrayLike, flat: bool = False) -> Array:
     """A `table` of finite numbers, as an array."""
     X = table(X, flat)
     A = floats(X, "X")

@@ -180,13 +180,10 @@ def _gradients(result: Any, circuit: Circuit) -> Values:
         ):
             return _gradients(nested[0], circuit)
         if len(result) == len(wrt) + 1 and any(np.ndim(part) for part in result):
-            result = (
-                result[1:]
-                if np.ndim(result[0]) == 0
-                else result[:-1]
-                if np.ndim(result[-1]) == 0
-                else result
-            )
+            if np.ndim(result[0]) == 0:
+                result = result[1:]
+            elif np.ndim(result[-1]) == 0:
+                result = result[:-1]
     if isinstance(result, Mapping):
         keys = {v: [k for k in [*names_for(names[v])[::-1], v] if k in result] for v in wrt}
         if missing := [f"d{names[v]}" for v in wrt if not keys[v]]:

@@ -3,14 +3,13 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pytensor.graph import Constant, FunctionGraph, Variable, ancestors, rewrite_graph
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.elemwise import CAReduce, Elemwise
-from pytensor.tensor.subtensor import indices_from_subtensor
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.subtensor import IncSubtensor, Subtensor, indices_from_subtensor
 
 from ..backend import rewrites
 from ..backend.linker import LEFT_OUT, PASSES
@@ -39,7 +38,7 @@ def op_name(v: Tensor) -> str:
     return rewrites.op_class(v) if inner is None else type(inner).__name__
 
 
-def rewritten(graph: list[Tensor] | FunctionGraph, clone: bool) -> Any:
+def rewritten[Graph: (list[Tensor], FunctionGraph)](graph: Graph, clone: bool) -> Graph:
     """After PyTensor's rewrites, except fusion, which would hide it all in one node."""
     return rewrite_graph(graph, PASSES, clone=clone, exclude=LEFT_OUT)
 
@@ -76,7 +75,7 @@ def _widens(v: Tensor) -> bool:
     )
 
 
-def _transposes(op: Any) -> bool:
+def _transposes(op: DimShuffle) -> bool:
     order = [axis for axis in op.new_order if axis != "x"]
     return order != sorted(order)
 
@@ -190,7 +189,7 @@ def _bracketed(text: str) -> bool:
     return len(text) > 1 and bool((depth[:-1] > 0).all())
 
 
-def index(op: Any, inputs: Sequence[Tensor]) -> str:
+def index(op: Subtensor | IncSubtensor, inputs: Sequence[Tensor]) -> str:
     def bound(v: Tensor | None) -> str:
         return "" if v is None else infix(v)
 

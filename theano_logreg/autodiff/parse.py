@@ -6,7 +6,6 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from typing import Any
 
 import pytensor.tensor as pt
 import sympy
@@ -37,7 +36,7 @@ _FUNCTIONS |= {alias: _FUNCTIONS[name] for alias, name in _ALIASES.items()}
 _FUNCTIONS["Phi"] = lambda x: pt.erfc(-x / math.sqrt(2)) / 2
 _FUNCTIONS["phi"] = lambda x: pt.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
 _FUNCTIONS["heaviside"] = lambda x, at_zero=0.5: pt.switch(pt.eq(x, 0), at_zero, 1.0 * (x > 0))
-_OPERATORS: dict[Any, Callable[..., Tensor]] = {
+_OPERATORS: dict[type, Callable[..., Tensor]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,

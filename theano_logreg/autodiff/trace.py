@@ -27,11 +27,8 @@ MOST_NODES = 60
 VALUE, DERIVATIVE = "#005a9c", "#a83f00"
 NARROWEST = 760  # pixels, so that a caption has room
 LETTER = 0.56 * FONT_SIZE  # the width of an average one
-FORMS = [
-    [[0], [1], [2]],
-    [[0], [1, 2]],
-    [[0, 1, 2]],
-]  # formula, value, derivative: on 3, 2 or 1 lines
+# A box's formula, value and derivative: on three lines, two or one.
+FORMS = [[[0], [1], [2]], [[0], [1, 2]], [[0, 1, 2]]]
 
 
 class Step(NamedTuple):

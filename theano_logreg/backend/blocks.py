@@ -6,13 +6,12 @@ It takes any graph that treats each row alone until it sums over them.
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from pytensor.graph import Apply, FunctionGraph, Variable, ancestors
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
-from ..arguments import Function
+from ..arguments import Array, Function
 from .gram import gram
 from .rewrites import op_class
 from .threads import spread_sum, workers
@@ -27,7 +26,7 @@ def in_blocks(graph: FunctionGraph, printer: Printer, whole: Function) -> Functi
     """`whole` is the graph as a function, and `printer` makes one of any part of it."""
     plan = functools.cache(functools.partial(_plan, graph, printer))
 
-    def run(*values: Any) -> Any:
+    def run(*values: Array) -> tuple[Array, ...]:
         rows = max((len(x) for x in values if getattr(x, "size", 0) > 2 * CELLS), default=0)
         if not rows:
             return whole(*values)
@@ -65,11 +64,11 @@ def _plan(graph: FunctionGraph, printer: Printer, long: tuple[int, ...]) -> Func
     before, after = printer(graph.inputs, [*fixed]), printer(graph.inputs + totals, graph.outputs)
     on_block = printer([*data, *fixed], [*itertools.chain(*recipes)])
 
-    def run(size: int, *values: Any) -> Any:
+    def run(size: int, *values: Array) -> tuple[Array, ...]:
         tables = [values[i] for i in long]
         others = before(*values) or ()
 
-        def part(i: int) -> list[list[Any]]:
+        def part(i: int) -> list[list[Array]]:
             found = iter(on_block(*(x[i : i + size] for x in tables), *others))
             return [[gram(next(found), next(found)) if r[1:] else next(found) for r in recipes]]
 
@@ -80,7 +79,7 @@ def _plan(graph: FunctionGraph, printer: Printer, long: tuple[int, ...]) -> Func
     return run
 
 
-def _row_axis(node: Apply, axes: list[Any]) -> int | None:
+def _row_axis(node: Apply, axes: list[int | None]) -> int | None:
     """Where the result has the rows, given where the operands do. None if it mixes them."""
     op = node.op
     name = op_class(node.outputs[0])

@@ -105,12 +105,12 @@ def one_entry(variable: Tensor, given: dict[Tensor, Tensor]) -> Tensor:
     return entry(variable)
 
 
-def _once_for_our_own[T](capture: Callable[[Any], T]) -> Callable[[Any], T]:
+def _once_for_our_own[F, T](capture: Callable[[F], T]) -> Callable[[F], T]:
     """A user's function may read a global, so it is called each time. Ours read none."""
     once = functools.cache(capture)
 
     @functools.wraps(capture)
-    def either(given: Any) -> T:
+    def either(given: F) -> T:
         is_ours = getattr(given, "__module__", "") == "theano_logreg.costs"
         return once(given) if is_ours else capture(given)
 
@@ -138,7 +138,7 @@ def loss_formula(loss: Loss) -> Formula:
         ) from None
 
 
-def _obstacle(v: Any) -> str:
+def _obstacle(v: Variable | str) -> str:
     if not isinstance(v, Variable):
         return f"an operation that PyTensor cannot differentiate twice: {v}."
     if v.owner and not type(v.owner.op).__module__.startswith("pytensor."):

@@ -7,12 +7,15 @@ import hashlib
 import math
 import sys
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pytensor import config
 from pytensor.link.utils import compile_function_src
+
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
+    from numba.core.types import Type
 
 WAIT = 2.0  # seconds: about what Numba takes to load and to compile one kernel
 CACHED_SHARE = 0.15  # of that wait, where the kernel is on disk already
@@ -45,7 +48,7 @@ def _is_cached(text: str) -> bool:
     return any(Path(config.base_compiledir, "numba").glob(name))
 
 
-def compiled(function: Any, signature: tuple[Any, ...], text: str) -> Callable[..., Any] | None:
+def compiled(function: Dispatcher, signature: tuple[Type, ...], text: str) -> Dispatcher | None:
     """A kernel that runs without the GIL. `text` must tell it from any other of the same name.
 
     If Numba refuses it, the result is None and a warning says why.
@@ -59,18 +62,18 @@ def compiled(function: Any, signature: tuple[Any, ...], text: str) -> Callable[.
     source = f"def {name}({arguments}): return inner({arguments})"
     names = globals() | {"inner": function}
 
-    def cached() -> Any:
+    def cached() -> Dispatcher:
         from pytensor.link.numba.cache import compile_numba_function_src
 
         entry = compile_numba_function_src(source, name, names, cache_key=key)
         return numba.njit(nogil=True, no_cfunc_wrapper=True, cache=True)(entry)
 
-    def emptied() -> Any:
+    def emptied() -> Dispatcher:
         kernel = cached()
         kernel.recompile()  # clears this kernel's index on disk
         return kernel
 
-    def ready(kernel: Any) -> Any:
+    def ready(kernel: Dispatcher) -> Dispatcher:
         kernel.compile(signature)
         kernel.disable_compile()
         return kernel

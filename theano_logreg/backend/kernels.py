@@ -10,10 +10,10 @@ hand for speed: once here, and once for NumPy in `solver/objective.py`.
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numba
 import numpy as np
+from numba.core.types import CPointer
 from pytensor.link.utils import fgraph_to_python
 
 from ..arguments import READABLE, Array, Function
@@ -39,7 +39,7 @@ def less(x: float, centre: float) -> float:
 
 
 @inline
-def four_columns(columns: Array, j: int) -> Any:
+def four_columns(columns: Array, j: int) -> tuple[CPointer, ...]:
     last = len(columns) - 1
     return (
         at(columns[j]),
@@ -50,7 +50,7 @@ def four_columns(columns: Array, j: int) -> Any:
 
 
 @inline
-def convert(first: int, step: int, dtype: Any, count: int, out: int) -> None:
+def convert(first: int, step: int, dtype: type, count: int, out: int) -> None:
     for i in range(count):
         at(out)[i] = pointer(first, dtype)[i * step]
 

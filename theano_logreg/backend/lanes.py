@@ -8,6 +8,7 @@ import functools
 from typing import Any
 
 import numpy as np
+from numba.core.types import CPointer
 from pytensor.graph import Variable
 
 from ..arguments import Array
@@ -70,7 +71,7 @@ def meeting_place(loop: Loop, count: int) -> tuple[Array, Array]:
 
 
 @inline
-def pooled(team: Array, total: Any, length: int) -> bool:
+def pooled(team: Array, total: CPointer, length: int) -> bool:
     """Replace this lane's part of a sum by the whole. False if another lane is late.
 
     A slot holds a turn's number, and on the next cache line a part. Turns alternate between a

@@ -10,7 +10,7 @@ import numpy as np
 import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode
-from pytensor.graph import Apply, Constant, FunctionGraph, Variable, graph_inputs, graph_replace
+from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable, graph_inputs, graph_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import toposort
 from pytensor.link.basic import JITLinker
@@ -30,6 +30,8 @@ from .rewrites import (
     squeezed,
     walker,
 )
+
+type Pairs = Iterable[tuple[Variable, Variable]] | Mapping[Variable, Variable]
 
 # Fusion would hide the operations in one node. One of the rewrites for C prints a long warning
 # about BLAS. Exclude it by its tag: excluding a name that is not registered yet would stop
@@ -88,7 +90,7 @@ def _performed(node: Apply) -> Function:
     return perform
 
 
-def _numpy_function(op: Any, node: Apply, **_: Any) -> Function:
+def _numpy_function(op: Op, node: Apply, **_: object) -> Function:
     name = op_class(node.outputs[0])
     if isinstance(op, Elemwise) and len(node.outputs) == 1:
         return _elementwise(node)
@@ -134,7 +136,7 @@ def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionG
 
 
 class NumpyLinker(JITLinker):
-    def fgraph_convert(self, fgraph: FunctionGraph, **_: Any) -> Function:
+    def fgraph_convert(self, fgraph: FunctionGraph, **_: object) -> Function:
         return in_blocks(fgraph, to_python, _printed(fgraph))
 
     def create_thunk_inputs(self, storage_map: dict[Variable, list[Any]]) -> list[list[Any]]:
@@ -144,7 +146,7 @@ class NumpyLinker(JITLinker):
         return lambda *values: [_unboxed(result) for result in fn(*values)]
 
 
-def _unboxed(result: Any) -> Any:
+def _unboxed(result: object) -> object:
     """A ufunc gives a NumPy scalar where PyTensor expects an array of no dimensions."""
     return np.asarray(result) if isinstance(result, np.generic) else result
 
@@ -167,7 +169,7 @@ def optimised(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Functi
 
 
 def function(
-    inputs: Sequence[Tensor], outputs: Sequence[Tensor], updates: Any = (), givens: Any = ()
+    inputs: Sequence[Tensor], outputs: Sequence[Tensor], updates: Pairs = (), givens: Pairs = ()
 ) -> Function:
     """`pytensor.function` on NumPy. It is built once for the same arguments, and is thread-safe."""
     pairs = (tuple(dict(pairs).items()) for pairs in (updates, givens))

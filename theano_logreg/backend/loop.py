@@ -8,12 +8,11 @@ Anything else raises NotImplementedError, and the graph stays on NumPy.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.subtensor import indices_from_subtensor
+from pytensor.tensor.subtensor import IncSubtensor, Subtensor, indices_from_subtensor
 
 from .rewrites import op_class
 from .views import (
@@ -235,7 +234,9 @@ class Loop:
         line = f"if not pooled(team, p{total.buffer}, {self._number(length)}): return step"
         return self._alone([line], total)
 
-    def _slice(self, view: View, op: Any, bounds: list[Variable], shape: Shape) -> View:
+    def _slice(
+        self, view: View, op: Subtensor | IncSubtensor, bounds: list[Variable], shape: Shape
+    ) -> View:
         """A slice, whose bounds may move. If it lacks the expected shape, NumPy takes the step."""
 
         def bound(v: Variable | None, default: str) -> str:
@@ -286,8 +287,8 @@ class Loop:
         arguments = *layout, f"a{real} + 8", at_a, lda, at_b, ldb, f"a{real}", at_out, ldc
         return self._alone([f"call(dgemm, ({', '.join(arguments)}))"], out)
 
-    def _settings(self, values: list[Any], dtype: str) -> int:
-        self.buffers.append(Buffer((len(values),), dtype, values))
+    def _settings(self, values: Sequence[float], dtype: str) -> int:
+        self.buffers.append(Buffer((len(values),), dtype, list(values)))
         return len(self.buffers) - 1
 
     def _finish_step(self, cost: View, drafts: list[View]) -> None:

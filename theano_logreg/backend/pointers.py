@@ -1,15 +1,15 @@
 """Raw memory for Numba. It compiles sooner than arrays do, and one kernel serves any layout."""
 
-from typing import Any
-
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.types import CPointer, Type
 from numba.extending import intrinsic
 
 from ..arguments import Array
-from .vector_math import inline
+from .vector_math import Intrinsic, Operands, inline
 
 CACHE_LINE = 64  # bytes
 
@@ -22,26 +22,30 @@ def aligned(length: int) -> Array:
 
 
 @intrinsic
-def pointer(_: Any, address: Any, dtype: Any) -> Any:
+def pointer(_: object, address: Type, dtype: Type) -> Intrinsic:
     """The numbers that start at an address."""
-    result = numba.types.CPointer(dtype.instance_type)
+    result = CPointer(dtype.instance_type)
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Operands
+    ) -> ir.Value:
         return builder.inttoptr(arguments[0], context.get_value_type(result))
 
     return result(address, dtype), generate
 
 
 @inline
-def at(address: int) -> Any:
+def at(address: int) -> CPointer:
     return pointer(address, np.float64)
 
 
 @intrinsic
-def call(_: Any, address: Any, addresses: Any) -> Any:
+def call(_: object, address: Type, addresses: Type) -> Intrinsic:
     """Call the C function at an address with a tuple of pointers, as BLAS takes them."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Operands
+    ) -> None:
         values = cgutils.unpack_tuple(builder, arguments[1])
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
@@ -50,10 +54,12 @@ def call(_: Any, address: Any, addresses: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, address: Any) -> Any:
+def prefetch(_: object, address: Type) -> Intrinsic:
     """Start loading a cache line into L2. Any address will do: it is only a hint."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Operands
+    ) -> None:
         line = ir.IntType(8).as_pointer()
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [line, flag, flag, flag])
@@ -64,10 +70,12 @@ def prefetch(_: Any, address: Any) -> Any:
 
 
 @intrinsic
-def publish(_: Any, address: Any, number: Any) -> Any:
+def publish(_: object, address: Type, number: Type) -> Intrinsic:
     """Store an integer. A thread that sees it with `peek` also sees all that was written before."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Operands
+    ) -> None:
         place = builder.inttoptr(arguments[0], arguments[1].type.as_pointer())
         builder.store_atomic(arguments[1], place, "release", 8)
 
@@ -75,8 +83,10 @@ def publish(_: Any, address: Any, number: Any) -> Any:
 
 
 @intrinsic
-def peek(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+def peek(_: object, address: Type) -> Intrinsic:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Operands
+    ) -> ir.Value:
         place = builder.inttoptr(arguments[0], arguments[0].type.as_pointer())
         return builder.load_atomic(place, "acquire", 8)
 

@@ -5,9 +5,8 @@ holds the bytes from one line to the next, `count` and `n`; the other arguments 
 A fit has its own products in `kernels.py`, which centre X and fetch the next block as they go.
 """
 
-from typing import Any
-
 import numba
+from numba.core.types import CPointer
 
 from .pointers import at
 from .vector_math import inline
@@ -23,7 +22,7 @@ any_order = numba.njit(
 
 
 @inline
-def four_rows(first: int, stride: int, i: int, count: int) -> Any:
+def four_rows(first: int, stride: int, i: int, count: int) -> tuple[CPointer, ...]:
     """Four lines from the ith. Past the end, the last is repeated."""
     here, last = first + i * stride, first + (count - 1) * stride
     return (
@@ -35,7 +34,7 @@ def four_rows(first: int, stride: int, i: int, count: int) -> Any:
 
 
 @any_order
-def dot_lines(sizes: Any, first: int, vector: int, result: int) -> None:
+def dot_lines(sizes: CPointer, first: int, vector: int, result: int) -> None:
     """Each line's dot product with the vector."""
     stride, count, n = sizes[0], sizes[1], sizes[2]
     x = at(vector)
@@ -53,7 +52,7 @@ def dot_lines(sizes: Any, first: int, vector: int, result: int) -> None:
 
 
 @any_order
-def add_lines(sizes: Any, first: int, vector: int, result: int) -> None:
+def add_lines(sizes: CPointer, first: int, vector: int, result: int) -> None:
     """The sum of the lines, each times its entry of the vector."""
     stride, count, n = sizes[0], sizes[1], sizes[2]
     x, out = at(vector), at(result)

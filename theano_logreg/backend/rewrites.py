@@ -7,7 +7,6 @@ such as log(1 − Φ(z)), so that a loss can be written as it stands in a textbo
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
@@ -28,6 +27,8 @@ from pytensor.tensor.elemwise import Elemwise
 
 from ..arguments import Array
 from ..costs import Tensor
+
+type Scalars = list[ps.ScalarVariable]
 
 
 def op_class(variable: Tensor) -> str:
@@ -59,7 +60,7 @@ OPEN_INNER_GRAPHS = WalkingGraphRewriter(_open, ignore_newtrees=False)
 class MergeAll(MergeOptimizer):
     """PyTensor's own forgets a duplicate whose twin was rewritten while the merge was pending."""
 
-    def apply(self, fgraph: FunctionGraph) -> Any:
+    def apply(self, fgraph: FunctionGraph) -> object:
         for node in fgraph.toposort():
             fgraph.merge_feature.process_node(fgraph, node)
         return super().apply(fgraph)
@@ -184,7 +185,7 @@ class LogNormalCdf(ps.UnaryScalarOp):
 
     nfunc_spec = ("scipy.special.log_ndtr", 1, 1)
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: ps.ScalarVariable) -> Apply:
         return Apply(self, [ps.as_scalar(x)], [ps.float64()])
 
     def impl(self, x: float) -> float:
@@ -192,7 +193,7 @@ class LogNormalCdf(ps.UnaryScalarOp):
 
         return log_ndtr(x)
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+    def pullback(self, inputs: Scalars, outputs: Scalars, cotangents: Scalars) -> Scalars:
         (x,), (out,), (cotangent,) = inputs, outputs, cotangents
         return [cotangent * ps.exp(-x * x / 2 - out - np.log(2 * np.pi) / 2)]
 
@@ -202,7 +203,7 @@ class SmallLog1p(ps.UnaryScalarOp):
 
     nfunc_spec = (f"{__name__}.small_log1p", 1, 1)
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: ps.ScalarVariable) -> Apply:
         return Apply(self, [x := ps.as_scalar(x)], [x.type()])
 
     def impl(self, x: float) -> float:

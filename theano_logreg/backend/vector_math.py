@@ -6,10 +6,13 @@ multiply-adds are allowed: reordering the sums would undo the range reductions.
 
 import math
 import operator
-from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core.base import BaseContext
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 from numpy.polynomial import Chebyshev, Polynomial
 from pytensor.graph import Apply
@@ -17,6 +20,9 @@ from pytensor.graph import Apply
 from ..arguments import Function
 from .linker import ufunc
 from .rewrites import op_class
+
+type Intrinsic = tuple[Signature, Function]  # its types, and what writes its instructions
+type Operands = tuple[ir.Value, ...]
 
 inline = numba.njit(
     fastmath={"contract"},
@@ -49,11 +55,13 @@ LONG_ATANH_SERIES = _shortened(_ATANH_TAIL, [0, 1 / 9], terms=10)
 
 
 @intrinsic
-def recast(_: Any, value: Any) -> Any:
+def recast(_: object, value: Type) -> Intrinsic:
     """The bits of a float64 as an int64, or the reverse."""
     result = numba.int64 if value == numba.float64 else numba.float64
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Operands
+    ) -> ir.Value:
         return builder.bitcast(arguments[0], context.get_value_type(result))
 
     return result(value), generate

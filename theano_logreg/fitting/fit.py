@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,7 +91,7 @@ class Fit:
         infinite = self.by_class(self.infinite).sum(axis=0)
         return [term for term, flag in zip(self.terms, infinite, strict=True) if flag]
 
-    def log_odds(self, X: Any) -> Array:
+    def log_odds(self, X: ArrayLike) -> Array:
         """Of the second class; or with more than two, a score for each."""
         X = arguments.table(X)
         terms = self.design.apply(X)
@@ -120,7 +120,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    X: Any,
+    X: ArrayLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None = None,
     lambda_: float = 0.0,

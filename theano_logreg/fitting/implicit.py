@@ -26,7 +26,7 @@ from .validation import Slope
 SAME_COST = 1e-7  # the fit's own rows give its cost back far more closely than this
 
 
-def _rows(fit: Fit, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
+def _rows(fit: Fit, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
     """More rows, coded as the fit's own were. Those of weight 0 may hold anything."""
     X = arguments.table(X)
     arguments.require_same_order(X, y, "y")

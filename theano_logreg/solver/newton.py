@@ -59,7 +59,8 @@ def minimise(
     if not np.isfinite(gradient).all():
         raise FloatingPointError
     scale = min(abs(value), 1.0) or 1.0
-    past, age = History(scale), 0  # age: the steps taken since the last Hessian
+    past = History(scale)
+    age = 0  # the steps taken since the last Hessian
     settled: Result | None = None
 
     def result(reason: Reason, step: Array | float = 0.0) -> Result:

@@ -18,9 +18,7 @@ from .roles import ROLES, USUAL, Roles, hints, orders, outside_values
 
 CLOSE = 1e-3  # enough to tell a reading by; the probes then look harder
 MOST_READINGS = 4  # to look for the mistakes under
-MOST_TRIES = (
-    2500  # among orders that defy as many names: every layout of six, in a third of a second
-)
+MOST_TRIES = 2500  # among equally likely orders: every layout of six, in a third of a second
 TRIAL_SHAPES = (7, 5), (9, 3)  # all sizes differ; the second suits the exam data's, if hard-coded
 _ONE_EXAMPLE = re.compile(r"x|x_?[inkt]|row|sample|example|instance|\w*_vec(tor)?")
 # Ng's deep learning labs. Code for it may happen to be right on flat arrays, and wrong on its own.

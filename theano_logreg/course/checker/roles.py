@@ -66,7 +66,7 @@ def _attributes(method: Any, owner: object, seen: set[str]) -> Iterator[str]:
     code = method.__code__
     for load, then in itertools.pairwise(dis.get_instructions(code)):
         name = load.argval[-1] if isinstance(load.argval, tuple) and load.argval else load.argval
-        is_read = name == code.co_varnames[0] and then.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        is_read = name == code.co_varnames[0] and then.opname == "LOAD_ATTR"
         if is_read and then.argval not in seen:
             seen.add(then.argval)
             inner = inspect.getattr_static(owner, then.argval, None)

@@ -65,10 +65,10 @@ def check_gradient(
 
 
 def check_answers(
-    gradient: Function | None,
-    cost: Function | None,
-    model: Model | None,
-    seed: int | None,
+    gradient: Function | None = None,
+    cost: Function | None = None,
+    model: Model | None = None,
+    seed: int | np.random.Generator | None = None,
     with_lambda: bool | None = None,
     large_scores: bool = True,
 ) -> Report:
