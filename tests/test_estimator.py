@@ -254,3 +254,14 @@ def test_standardising_makes_lambda_the_same_in_any_units():
 def test_an_odds_ratio_that_matters_is_not_printed_as_1():
     summary = LogisticRegression().fit(X * [1000, 1, 1], Y).summary()
     assert f"{summary.table['odds_ratio']['gre']:.7f}" in repr(summary)
+
+
+@pytest.mark.parametrize("names", [["a", "a^2"], ["", "b"], [1, "1"], ["a*b", "Intercept"]])
+def test_coefficients_do_not_depend_on_names_that_look_like_terms(names):
+    rng = np.random.default_rng(0)
+    X = rng.normal([20, 30], 1, (500, 2))  # so far from 0 that powers are taken about the middle
+    y = rng.random(500) < 1 / (1 + np.exp(20 - X[:, 0] + (X[:, 1] - 30) ** 2 / 2))
+    right = sm.Logit(y, PolynomialFeatures(2).fit_transform(X)).fit(disp=False)
+    fit = LogisticRegression(degree=2).fit(pd.DataFrame(X, columns=names), y)
+    assert_allclose(np.append(fit.intercept_, fit.coef_), right.params, rtol=1e-5)
+    assert_allclose(fit.summary().table["std_err"], right.bse, rtol=1e-5)

@@ -64,6 +64,15 @@ class Design:
             )
         return terms + [monomial_name(term, names) for term in self._powers]
 
+    @property
+    def _sources(self) -> list[tuple[int, ...]]:
+        """The columns that each term is made from. Names will not do: a column may be "x^2"."""
+        sources = []
+        for j in range(len(self.columns)):
+            count = len(self.levels[j]) - self.has_reference(j) if j in self.levels else 1
+            sources += [(j,)] * count
+        return sources + self._powers
+
     def apply(self, X: Table) -> Terms:
         """The terms of some rows. Columns of the usual types are not copied."""
         if isinstance(X, pd.DataFrame):
@@ -110,10 +119,9 @@ class Design:
         """
         if not self.origins:
             return theta
-        names = [str(name) for name in self.columns]
-        place = {name: i for i, name in enumerate(["", *self.terms])}
+        place = {term: i for i, term in enumerate([(), *self._sources])}
         result = theta.copy()
-        for k, term in enumerate(self._powers, len(theta) - len(self._powers)):
+        for term in self._powers:
             powers = collections.Counter(term)
             choices = (range(p + 1) if j in self.origins else [p] for j, p in powers.items())
             for kept in list(itertools.product(*choices))[:-1]:
@@ -122,9 +130,8 @@ class Design:
                 for (j, power), left in zip(powers.items(), kept, strict=True):
                     factor *= math.comb(power, left) * (-self.origins.get(j, 0)) ** (power - left)
                     lower += [j] * left
-                result[place[monomial_name(tuple(lower), names)]] += (
-                    abs(factor) if size else factor
-                ) * theta[k]
+                share = abs(factor) if size else factor
+                result[place[tuple(lower)]] += share * theta[place[term]]
         return result
 
     def _in_order(self, X: pd.DataFrame) -> pd.DataFrame:
