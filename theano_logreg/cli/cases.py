@@ -8,7 +8,7 @@ import pandas as pd
 from ..arguments import Array, listed
 from ..fitting.columns import stray_word
 from ..fitting.design import Design
-from ..tables.cells import fold, is_number
+from ..tables.cells import fold, is_number, is_whole
 
 
 class OutcomeColumns(NamedTuple):
@@ -26,9 +26,7 @@ class OutcomeColumns(NamedTuple):
 def retyped(column: pd.Series) -> pd.Series:
     """Once blanks are gone, 2.0 can be the level 2 again."""
     column = column.infer_objects()
-    if column.dtype.kind == "f" and (column % 1 == 0).all() and (column.abs() < 2**53).all():
-        return column.astype(np.int64)
-    return column
+    return column.astype(np.int64) if is_whole(column) else column
 
 
 def as_categories(column: pd.Series, typed: pd.Series) -> pd.Series:

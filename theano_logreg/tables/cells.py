@@ -41,17 +41,23 @@ def parse_number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return any(pattern.fullmatch(_signed(text)) for pattern in _NUMBER.values())
+    text = _signed(text)
+    return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))
+
+
+def is_whole(column: pd.Series) -> bool:
+    """Whether it holds floats that int64 would hold exactly."""
+    if column.dtype.kind != "f":
+        return False
+    x = column.to_numpy()
+    return bool((np.abs(x) < 2**53).all() and (x == np.rint(x)).all())
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves: 0,5 and 1.234,5 prove a comma; 1,234 proves nothing."""
-    fits = (
-        [mark for mark in ".," if parse_number(cell, mark) is not None]
-        for cell in cells
-        if re.search("[.,]", cell)
-    )
-    return {marks[0] for marks in fits if len(marks) == 1}
+    marked = {_signed(cell) for cell in cells if "." in cell or "," in cell}
+    point, comma = (set(filter(pattern.fullmatch, marked)) for pattern in _NUMBER.values())
+    return {mark for mark, proofs in [(".", point - comma), (",", comma - point)] if proofs}
 
 
 def refuse_dot_thousands(text: pd.DataFrame) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..arguments import Refusal, listed
-from .cells import MISSING, interpret, is_number, refuse_dot_thousands
+from .cells import MISSING, interpret, is_number, is_whole, refuse_dot_thousands
 from .layout import SPACES, Layout, find_layout, records
 
 _SMALL = 5_000_000  # bytes; a larger file gets a second, line-by-line look only if it needs one
@@ -124,11 +124,7 @@ class File:
         for name, column in table.items():
             if column.dtype.kind == "O":
                 table[name] = column = interpret(column, self.missing, self.decimal)
-            if (
-                column.dtype.kind == "f"
-                and (np.abs(column) < 2**53).all()
-                and column.eq(np.rint(column)).all()
-            ):
+            if is_whole(column):
                 table[name] = column.astype(np.int64)
         return table
 
