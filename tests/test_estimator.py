@@ -265,3 +265,29 @@ def test_coefficients_do_not_depend_on_names_that_look_like_terms(names):
     fit = LogisticRegression(degree=2).fit(pd.DataFrame(X, columns=names), y)
     assert_allclose(np.append(fit.intercept_, fit.coef_), right.params, rtol=1e-5)
     assert_allclose(fit.summary().table["std_err"], right.bse, rtol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_predictions_follow_coefficients_that_the_user_changes(classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal([20, 30], 1, (300, 2)), rng.integers(classes, size=300)
+    fit = LogisticRegression(degree=2).fit(X, y)
+    fit.intercept_ -= 2
+    fit.coef_[:, 0] = 0
+    terms = PolynomialFeatures(2, include_bias=False).fit_transform(X)
+    by_hand = (terms @ fit.coef_.T + fit.intercept_).squeeze()
+    for each in fit, pickle.loads(pickle.dumps(fit)):
+        assert_allclose(each.decision_function(X), by_hand, atol=1e-9)
+    fit.coef_ = fit.coef_[:, :2]
+    with pytest.raises(ValueError, match="must keep its shape"):
+        fit.predict(X)
+
+
+def test_columns_that_are_no_features_are_named():
+    y = np.arange(24) % 2
+    with pytest.raises(ValueError, match="'month' holds dates"):
+        LogisticRegression().fit(
+            pd.DataFrame({"month": pd.period_range("2020", periods=24, freq="M")}), y
+        )
+    with pytest.raises(TypeError, match="'band' should hold numbers or text"):
+        LogisticRegression().fit(pd.DataFrame({"band": pd.interval_range(0, 24)}), y)

@@ -48,6 +48,9 @@ FORMS = {
     "padded title": "Admissions,,,\n,,,\n" + CSV,
     "wide title": "one, two, three, four\n" + CSV,
     "footer": CSV + "Total,1,2,3\n\nSource: made up, 2024\n",
+    "total with a count": CSV + "Total (n = 400),1,2,3\n",
+    "total with a longer label": CSV + f"Total applicants,{CLEAN['gpa'].sum():.1f},,\n",
+    "two files joined": "".join([HEADER, *LINES[:150], HEADER, *LINES[150:]]),
     "pandas' index": CLEAN.to_csv(),
     "R's index": CLEAN.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC),
     "last delimiter": CSV.replace("\n", ",\n"),
@@ -270,3 +273,74 @@ def test_the_reference_files_as_they_come(shared, cli):
     assert "--drop" in cli(folder / "titanic.csv", "--target", "Survived", fails=True)
     report = cli(folder / "birthwt.csv", "--target", "low", "--drop", "rownames", "--json")
     assert "bwt" in report["separated"] and report["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["Hip"] * 199 + ["Total knee"], ["Partial"] * 150 + ["Total"] * 50, ["a", "b", "Sum Ltd"]],
+)
+def test_rows_of_data_whose_label_starts_like_a_total_are_kept(labels, write):
+    table = pd.DataFrame({"kind": labels}).assign(age=lambda t: 50 + t.index % 7, y=1)
+    pd.testing.assert_frame_equal(tl.read_table(write(table.to_csv(index=False))), table)
+
+
+def test_a_header_that_comes_again_in_a_large_file(write):
+    table = tl.read_table(write((HEADER + "".join(LINES) * 400) * 2))
+    pd.testing.assert_frame_equal(table, pd.concat([CLEAN] * 800, ignore_index=True))
+
+
+@pytest.mark.parametrize(
+    "option, values",
+    [
+        ("--drop", ["gre", "gpa"]),
+        ("--features", ["gre", "gpa"]),
+        ("--categorical", ["rank", "gre"]),
+        ("--positive", ["1", "02"]),
+    ],
+)
+def test_a_repeated_option_adds_to_its_list(option, values, write, cli):
+    path = write(X.assign(gre=X["gre"] // 200, admit=Y).to_csv(index=False))
+    target = "--target", "rank" if option == "--positive" else "admit", "--json"
+    twice = cli(path, *target, option, values[0], option, values[1])
+    assert twice == cli(path, *target, option, ",".join(values))
+    assert twice != cli(path, *target, option, values[1])
+
+
+def test_options_that_cannot_all_hold_are_refused(write, cli):
+    assert "one column" in cli(write(CSV), "--target", "admit", "--target", "rank", fails=True)
+    assert "every value" in cli(write(CSV), "--positive", "yes,no", fails=True)
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+def test_predictions_keep_an_unnamed_index(levels, write, cli, tmp_path):
+    new = CLEAN[:2].set_axis(pd.MultiIndex.from_arrays([["P017", "P203"]] * levels))
+    out = tmp_path / "out.csv"
+    cli(write(CSV), "--predict", write(new.to_csv(), "new.csv"), "--output", out)
+    written = [line.rpartition(",")[0] for line in out.read_text("utf-8").splitlines()]
+    assert written == new.to_csv().splitlines()
+
+
+def test_rows_to_predict_are_not_read_against_the_fitted_files_marks(write, cli, tmp_path):
+    new = write("gre;gpa\n2,500;3\n3,100;4\n", "new.csv")
+    options = "--features", "gre,gpa", "--predict", new, "--output", tmp_path / "out.csv"
+    assert "could mean 2500 or 2.5" in cli(write(FORMS["thousands"]), *options, fails=True)
+
+
+def test_rows_that_cannot_be_scored_are_named(write, cli, tmp_path):
+    new = write(CLEAN.assign(admit=Y).to_csv(index=False), "new.csv")
+    report = cli(write(CSV), "--predict", new, "--output", tmp_path / "out.csv", "--json")
+    assert "predicted" not in report
+    assert "Did not score 400, whose admit is" in report["notes"][-1]
+
+
+@pytest.mark.parametrize("successes, trials", [("successes", "trials"), ("s", "n")])
+def test_successes_and_trials_beside_a_column_of_classes(successes, trials, write, cli):
+    counts = CLEAN.assign(high=X["gpa"] > 3.4, y=Y).groupby(["rank", "high"])["y"]
+    path = write(counts.agg(**{successes: "sum", trials: "size"}).to_csv())
+    assert f"{successes} may hold counts" in cli(path, fails=True)
+    assert cli(path, "--target", successes, "--trials", trials, "--json")["positive"] == "success"
+
+
+def test_a_measurement_called_total_is_no_table_of_counts(write, cli):
+    table = pd.DataFrame({"gpa": X["gpa"], "part": X["gre"], "total": X["gre"] + 99, "admit": Y})
+    assert cli(write(table.to_csv(index=False)), "--json")["target"] == "admit"

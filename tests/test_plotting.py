@@ -100,3 +100,10 @@ def test_lambdas_overfit_and_underfit_in_any_units():
     axes = tl.plot_lambdas(x * [10, 3e4] + [40, 8e4], y, [0, 100])
     loose, tight = (int(ax.get_title().split()[3].rstrip("%")) for ax in axes)
     assert loose > tight + 15
+
+
+def test_a_boundary_over_a_category_is_refused():
+    X, y = tl.load_admissions()
+    X = X[["gpa", "rank"]].astype({"rank": "category"})
+    with pytest.raises(ValueError, match="rank holds categories"):
+        tl.plot_boundary(tl.LogisticRegression().fit(X, y), X, y)

@@ -32,6 +32,9 @@ def of_estimator(fit: Any, X: pd.DataFrame, features: Features | None) -> Callab
         )
     if features is not None:
         return lambda points: fit.decision_function(features(points))
+    if hasattr(fit, "fit_") and (design := fit.fit_.design).levels:
+        categories = arguments.listed(design.columns[j] for j in design.levels)
+        raise ValueError(f"A boundary is drawn over numbers, but {categories} holds categories.")
     names = getattr(fit, "feature_names_in_", None)
     if names is None or (len(names) != X.shape[1] and not X.attrs["named"]):
         return fit.decision_function

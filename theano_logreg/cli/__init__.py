@@ -7,6 +7,7 @@ import math
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -27,16 +28,21 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="theano-logreg", description="Logistic regression on a table of data.")
     fit = parser.add_subparsers(dest="command", required=True).add_parser("fit", help="fit a file")
     add = fit.add_argument
+    add_list = partial(add, action="append", default=[])  # a second use adds to the first
     add("file", type=Path, help="a table separated by commas, semicolons, tabs or spaces")
-    add("--target", metavar="COL", help="default: the only candidate; with no header, the last")
-    add("--positive", metavar="A,B", help="the target's values that are the event")
-    add("--weights", metavar="COL", help="a column that says how many times each row occurs")
-    add("--trials", metavar="COL", help="the column of trials, where the target counts successes")
-    add("--features", metavar="A,B", help="the columns to use; default: all the others")
-    add("--drop", metavar="A,B", help="columns to leave out")
-    add("--categorical", metavar="A,B", help="columns whose numbers are categories")
-    add("--reference", metavar="COL=LEVEL", action="append", help="the level to measure from")
-    add("--na", metavar="TEXT", action="append", help="text for a missing value; may be repeated")
+    add_list(
+        "--target", metavar="COL", help="default: the only candidate; with no header, the last"
+    )
+    add_list("--positive", metavar="A,B", help="the target's values that are the event")
+    add_list("--weights", metavar="COL", help="a column that says how many times each row occurs")
+    add_list(
+        "--trials", metavar="COL", help="the column of trials, where the target counts successes"
+    )
+    add_list("--features", metavar="A,B", help="the columns to use; default: all the others")
+    add_list("--drop", metavar="A,B", help="columns to leave out")
+    add_list("--categorical", metavar="A,B", help="columns whose numbers are categories")
+    add_list("--reference", metavar="COL=LEVEL", help="the level to measure from")
+    add_list("--na", metavar="TEXT", help="text for a missing value; may be repeated")
     add(
         "--lambda",
         dest="lambda_",
@@ -68,7 +74,7 @@ def main(argv: list[str] | None = None) -> int:
         return 130
     except (ValueError, RuntimeError, OSError, MemoryError) as error:
         text = error.message(for_command=True) if hasattr(error, "parts") else str(error)  # type: ignore[union-attr]
-        message = " ".join(text.split()) or "Out of memory."
+        message = " ".join(text.split()) or type(error).__name__
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
         print(f"theano-logreg: error: {message}", file=sys.stderr)

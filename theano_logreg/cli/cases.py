@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arguments import Array, listed
+from ..arguments import Array, brief, listed
 from ..fitting.columns import stray_word
 from ..fitting.design import Design
-from ..tables.cells import fold, is_number, is_whole
+from ..tables.cells import fold, is_number, is_whole, parse_number
 
 
 class OutcomeColumns(NamedTuple):
@@ -43,16 +43,21 @@ def spelling(value: object) -> str:
     return fold(str(value).removesuffix(".0") if isinstance(value, float) else value)
 
 
-def find_levels(column: pd.Series, text: str, option: str) -> list[object]:
-    """The values of a column that an option lists."""
+def find_levels(column: pd.Series, texts: list[str], option: str) -> list[object]:
+    """The values of a column that an option lists. As in the file, 02 may be the level 2."""
     known = {spelling(value): value for value in column.unique().tolist()}
-    names = [text] if fold(text) in known else text.split(",")
-    if unknown := [name for name in names if fold(name) not in known]:
-        raise ValueError(
-            f"{option}: {column.name!r} has no value {listed(unknown)}. It has "
-            f"{listed(known.values())}."
-        )
-    return list(dict.fromkeys(known[fold(name)] for name in names))
+    found = []
+    for text in texts:
+        for name in [text] if fold(text) in known else text.split(","):
+            number = parse_number(name.strip(), ".")
+            key = fold(name) if fold(name) in known or number is None else spelling(number)
+            if key not in known:
+                raise ValueError(
+                    f"{option}: {column.name!r} has no value {brief(name)}. It has "
+                    f"{listed(known.values())}."
+                )
+            found.append(known[key])
+    return list(dict.fromkeys(found))
 
 
 def _counts(table: pd.DataFrame, name: str, whole: bool) -> Array:

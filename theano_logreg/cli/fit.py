@@ -135,14 +135,14 @@ def _cases(
         )
     X = used[features].copy(deep=False)
     categorical = selection.column_names(table, options.categorical, "--categorical")
-    references = dict(choice.partition("=")[::2] for choice in options.reference or [])
+    references = dict(choice.partition("=")[::2] for choice in options.reference)
     if references.keys() - {*features}:
         raise ValueError(f"--reference takes COL=LEVEL, where COL is one of {listed(features)}.")
     typed = file.table(as_text=True)[complete] if categorical or references else X
     for name in {*categorical, *references} & {*features}:
         X[name] = column = cases.as_categories(X[name], typed[name])
         if name in references:
-            first = cases.find_levels(column, references[name], "--reference")[:1]
+            first = cases.find_levels(column, [references[name]], "--reference")[:1]
             X[name] = column.cat.reorder_categories(
                 [*dict.fromkeys([*first, *column.cat.categories])]
             )
@@ -150,6 +150,8 @@ def _cases(
     rows, y, w = cases.outcomes(used, roles)
     y = cases.as_target(y, declared=roles.target in categorical)
     event = cases.find_levels(y, options.positive, "--positive") if options.positive else None
+    if event and len(event) == y.nunique():
+        raise ValueError(f"--positive lists every value of {roles.target!r}. Leave some out.")
     known = {
         v: k if event is None else int(v in event)
         for k, v in enumerate(sorted(y.unique().tolist()))

@@ -84,30 +84,32 @@ def predictions(
 ) -> tuple[bytes, str, Evidence | None]:
     """The new file's cells as they were typed, with probabilities; a note; and their score."""
     try:
-        table, text = _read(opened(), result, fitted_columns, roles)
-        X = cases.new_rows(table, text, result.design)
+        table, typed = _read(opened(), result, fitted_columns, roles)
+        X = cases.new_rows(table, typed, result.design)
         unusable = X.isna()
         usable = ~unusable.any(axis=1).to_numpy()
         count = len(result.classes)
         odds = np.full((len(X), count) if count > 2 else len(X), np.nan)
         if usable.any():
             odds[usable] = result.log_odds(X[usable])
-        scored = _score(result, table[usable], text[usable], odds[usable], roles, known)
+        scored = _score(result, table[usable], typed[usable], odds[usable], roles, known)
     except ValueError as error:
         problem = error.message(for_command=True) if isinstance(error, Refusal) else error
         raise ValueError(f"--predict: {problem}") from None
 
     names = [f"probability_{c}" for c in result.classes] if count > 2 else ["probability"]
-    while {*names} & {*text}:
+    while {*names} & {*typed}:
         names = [f"new_{name}" for name in names]
-    text = text.map(_inert, na_action="ignore").rename(columns=_inert)
-    text[names] = probabilities(odds)[:, -len(names) :]
+    text = typed.map(_inert, na_action="ignore").rename(columns=_inert)
+    text = text.assign(**dict(zip(names, probabilities(odds).T[-len(names) :], strict=True)))
     note = f"Wrote probabilities for {usable.sum():,} rows."
     if not usable.all():
         note += (
             f" Left {(~usable).sum():,} blank, for a missing value or a level that the fit never "
             f"saw in: {listed(X.columns[unusable.any()])} (first on line {X.index[~usable][0]})."
         )
+    if roles.target in table and not roles.trials:
+        note += _unknown_labels(table[roles.target], typed[roles.target], known)
     return text.to_csv(index=False).encode(), note, scored
 
 
@@ -149,6 +151,16 @@ def _score(
         return None
     scored = Scored(odds[given][rows], y.map(known).to_numpy(np.uint8), w)
     return evidence_from(scored, len(result.classes))
+
+
+def _unknown_labels(labels: pd.Series, typed: pd.Series, known: dict[object, int]) -> str:
+    unknown = typed[labels.notna() & cases.in_levels(labels, typed, list(known)).isna()]
+    if unknown.empty:
+        return ""
+    return (
+        f" Did not score {len(unknown):,}, whose {labels.name} is {listed(unknown.unique())}: "
+        f"the fit knows {listed(known)}."
+    )
 
 
 def _inert(cell: str) -> str:

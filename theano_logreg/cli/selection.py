@@ -1,5 +1,6 @@
 """Choose the target and the features of a table, and refuse those that would mislead."""
 
+import math
 import re
 
 import numpy as np
@@ -26,11 +27,11 @@ _TRIALS_ADVICE = (
 )
 
 
-def column_names(table: pd.DataFrame, text: str | None, option: str) -> list[str]:
+def column_names(table: pd.DataFrame, texts: list[str], option: str) -> list[str]:
     """The columns that an option lists. A name that has a comma in it may stand alone."""
-    if text is None:
-        return []
-    names = [text] if text in table else [name.strip() for name in text.split(",")]
+    names = []
+    for text in texts:
+        names += [text] if text in table else [name.strip() for name in text.split(",")]
     if unknown := [repr(name) for name in names if name not in table]:
         raise ValueError(
             f"{option}: there is no column {listed(unknown)}. The file has {listed(table, 30)}."
@@ -67,6 +68,22 @@ def _could_count(column: pd.Series) -> bool:
     )
 
 
+def _totals_for(table: pd.DataFrame, name: str) -> list[str]:
+    """The columns that could be the trials, of which this one counts the successes."""
+    named = (n for n in table if n != name and _COUNT_NAME.fullmatch(n))
+    totals = [n for n in named if _could_count(table[n]) and _could_count(table[name])]
+    return [n for n in totals if not (table[n] < table[name]).any()]
+
+
+def _counts_successes(table: pd.DataFrame, name: str) -> bool:
+    """Whether the other columns lay out a design: most of their combinations, once each."""
+    designs = (table.drop(columns=[name, total]) for total in _totals_for(table, name))
+    return any(
+        math.prod(design.nunique().tolist()) < 2 * len(design) and not design.duplicated().any()
+        for design in designs
+    )
+
+
 def refuse_counted_outcomes(table: pd.DataFrame, target: str | None) -> None:
     """As in dose, yes, no; or in dose, killed, total."""
     if len(table) > LONGEST_COUNTS:
@@ -74,10 +91,11 @@ def refuse_counted_outcomes(table: pd.DataFrame, target: str | None) -> None:
     outcomes = [n for n in table if _OUTCOME_NAME.fullmatch(n) and _could_count(table[n])]
     counted = len(outcomes) > 1 and target in (None, *outcomes)
     if target is not None and _could_count(table[target]):
-        totals = [n for n in table if n != target and _COUNT_NAME.fullmatch(n)]
-        counted |= table[target].nunique() > max(2, len(table) / 2) or any(
-            _could_count(table[n]) and not (table[n] < table[target]).any() for n in totals
-        )
+        is_scattered = table[target].nunique() > max(2, len(table) / 2)
+        counted |= is_scattered or bool(_totals_for(table, target))
+    if target is None and not counted:
+        outcomes = [n for n in table if _counts_successes(table, n)]
+        counted = bool(outcomes)
     if counted:
         raise ValueError(
             f"{listed(outcomes or [target])} may hold counts or measurements, and not classes. For "

@@ -1,5 +1,6 @@
 """What a column holds: numbers, the levels of a category, or nothing that can be fitted."""
 
+import datetime
 import itertools
 import re
 from collections.abc import Hashable
@@ -16,6 +17,7 @@ USUAL_LEVELS = 20  # beyond these, text must have two rows a level, and not be n
 MOST_STRAYS = 3  # different words, such as 'unknown', in a column of numbers
 MOST_DOSES = 5  # cells such as "10 mg" with more values than this are a measurement
 
+_TIMES = datetime.date, datetime.time, datetime.timedelta, pd.Period
 _DATE = re.compile(
     r"\d{1,4}([-/.])(\d\d?|[a-z]{3,9})\1\d{1,4}([ T].*)?|\d\d:\d\d(:\d\d)?|\d\d?:\d\d ?[ap]m"
     r"|\d\d? [a-z]{3,9}\.?,? \d{4}|[a-z]{3,9}\.? \d\d?, \d{4}",
@@ -68,7 +70,8 @@ def levels_of(text: Factor) -> list[Hashable] | None:
         # Keep the levels that have no rows, unless they are the many left behind by a filter.
         return list(dict.fromkeys([used[0], *(used if len(declared) > MOST_LEVELS else declared)]))
     rows = np.count_nonzero(found >= 0)
-    if column.dtype.kind in "mM" or all(_DATE.fullmatch(str(v)) for v in values[:USUAL_LEVELS]):
+    is_time = column.dtype.kind in "mM" or isinstance(values[0], _TIMES)
+    if is_time or all(_DATE.fullmatch(str(v)) for v in values[:USUAL_LEVELS]):
         raise _not_a_feature(f"{name} holds dates or times, which are not features.", False)
     if not any(isinstance(v, str | bytes) for v in values) and not _is_declared(column):
         return None
@@ -117,6 +120,8 @@ def as_numbers(column: pd.Series, name: Hashable) -> Array:
         return column.to_numpy(object, na_value=np.nan).astype(np.float64)
     except ValueError:
         raise stray_word(column, name) from None
+    except TypeError as error:
+        raise TypeError(f"Column {brief(name)!r} should hold numbers or text: {error}.") from None
 
 
 def stray_word(column: pd.Series, name: Hashable) -> Refusal:

@@ -73,6 +73,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         columns = result.design.columns
         self.intercept_ = theta[:, 0]
         self.coef_ = theta[:, 1:]
+        self._as_fitted = theta.copy()
         self.classes_ = result.classes
         self.cost_ = float(result.solution.cost)
         self.n_iter_ = result.solution.iterations
@@ -93,7 +94,11 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The log odds of the second class; or with more than two, a score for each."""
-        return self._fitted().log_odds(X)
+        result = self._fitted()
+        theta = self._coefficients()
+        # The fit's own are for centred terms, which is more accurate. Yours count, if you set any.
+        is_edited = not np.array_equal(theta, self._as_fitted)
+        return (result.with_theta(theta) if is_edited else result).log_odds(X)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """A column for each of `classes_`. A DataFrame's columns are matched by name."""
@@ -116,6 +121,9 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         """Coefficients with their errors, and how well the fitted rows are predicted."""
         return summarise(self._fitted())
 
+    def _coefficients(self) -> Array:
+        return np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
+
     def _fitted(self) -> Fit:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
@@ -137,3 +145,4 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.__dict__.update(vars(LogisticRegression()) | state)  # defaults for later parameters
         if "fit_" in state:
             self.fit_ = stored.from_plain(state["fit_"])
+            self._as_fitted = state.get("_as_fitted", self._coefficients())

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +70,14 @@ class Fit:
         if self.lambda_ and len(self.classes) > 2:
             self.by_class(theta)[:, 0] -= self.by_class(theta)[:, 0].mean()
         return theta
+
+    def with_theta(self, theta: Array) -> Fit:
+        """A copy that predicts with other coefficients, in the user's units."""
+        if theta.shape != (shape := self.by_class(self.solution.theta).shape):
+            raise ValueError(f"coef_ must keep its shape, {(shape[0], shape[1] - 1)}.")
+        design = replace(self.design, origins={})
+        solution = replace(self.solution, theta=theta.ravel())
+        return replace(self, design=design, centre=0 * self.centre, solution=solution)
 
     @property
     def redundant(self) -> list[str]:

@@ -13,11 +13,10 @@ import pandas as pd
 
 from ..arguments import Refusal, listed
 from .cells import MISSING, interpret, is_number, is_whole, refuse_dot_thousands
+from .footer import without_footer
 from .layout import SPACES, Layout, find_layout, records
 
 _SMALL = 5_000_000  # bytes; a larger file gets a second, line-by-line look only if it needs one
-_NOTE = re.compile(r"\"?(# |```|(sources?|notes?):)", re.IGNORECASE)
-_TOTAL = re.compile(r"\"?((grand )?totals?|sum):?\"?\s*[,;|\t ]", re.IGNORECASE)
 
 
 def read_table(
@@ -44,7 +43,8 @@ class File:
     """A table's text and layout.
 
     For a file of rows to predict, give the model's column `names` and the `decimal` mark of the
-    file that it was fitted on. No row of such a file is left out, however empty.
+    file that it was fitted on. No row of such a file is left out, however empty, and its text
+    keeps an index column, which may be all that tells its rows apart.
     """
 
     def __init__(
@@ -74,30 +74,16 @@ class File:
             ) from None
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
-        body = self._without_footer(text, head[layout.skip :])[len("".join(head[: layout.skip])) :]
-        self.body = body.encode()
+        body = text[len("".join(head[: layout.skip])) :]
+        self.body = without_footer(body, layout, only_notes=self.every_row).encode()
 
         # None leaves each column to prove its own mark, or to be refused if it is ambiguous.
         self.decimal = min(layout.marks) if len(layout.marks) == 1 else None
         if not layout.marks:
             commas = layout.delimiter == ";" and re.search(r"\d,\d", text)
-            self.decimal = "." if layout.delimiter == "," else "," if commas else decimal
-
-    def _without_footer(self, text: str, head: list[str]) -> str:
-        end = len(text)
-        delimiter = self.layout.delimiter
-        for _ in range(20):
-            start = text.rfind("\n", 0, end) + 1
-            line = text[start:end].strip()
-            is_note = not line or _NOTE.match(line) and not any(map(_NOTE.match, head[:1]))
-            if line and not self.every_row and self.layout.width > 1:
-                alone = delimiter not in line.replace("\t", delimiter) and not is_number(line)
-                is_total = _TOTAL.match(line) and sum(bool(_TOTAL.match(h)) for h in head) < 2
-                is_note = is_note or (alone and line[-1] != '"') or is_total
-            if not is_note or not start:
-                break
-            end = start - 1
-        return text[:end]
+            usual = "." if layout.delimiter == "," else "," if commas else None
+            hints = {usual, decimal} - {None}
+            self.decimal = hints.pop() if len(hints) == 1 else None
 
     def table(self, *, as_text: bool = False) -> pd.DataFrame:
         """The rows, indexed by their lines in the file."""
@@ -109,14 +95,15 @@ class File:
         table.index = pd.RangeIndex(len(table), name="line") + layout.skip + 1
         last, spare = table.iloc[:, -2], table.iloc[:, -1]
         uneven = len(table) <= self.body.count(b"\n")
-        if len(self.body) < _SMALL or uneven or last.isna().any() or spare.notna().any():
+        doubtful = last.isna() | spare.notna() | last.eq((layout.header or [""])[-1])
+        if len(self.body) < _SMALL or uneven or doubtful.any():
             kept = pd.Series(self._rows(), dtype=bool).rename_axis("line")
             if len(kept) != len(table):
                 raise ValueError("The file is not a table: its quotes do not pair up.")
             table = table.set_axis(kept.index)[kept]
         if table.empty:
             raise ValueError("The file has a header but no rows.")
-        table = self._named(table.iloc[:, :-1])
+        table = self._named(table.iloc[:, :-1], with_index=as_text and self.every_row)
         if as_text:
             return table
         if self.decimal is None and layout.delimiter == ";":
@@ -149,7 +136,7 @@ class File:
 
     def _rows(self) -> dict[int, bool]:
         """Each row's line, and whether it is one to keep. Refuses ragged rows."""
-        delimiter, quote, _, skip, _, width = self.layout
+        delimiter, quote, _, skip, header, width = self.layout
         found = {}
         lines = list(map(bytes.decode, io.BytesIO(self.body)))
         start = 0
@@ -167,11 +154,15 @@ class File:
                     "columns. Look for a missing or extra delimiter, or text that needs quotes."
                 )
             # Among rows to predict, and in a single column, an empty one is a missing value.
-            found[line + skip] = any(cells) or self.every_row and (len(cells) > 1 or width == 1)
+            is_row = any(cells) or self.every_row and (len(cells) > 1 or width == 1)
+            # Where files were joined, the header comes again.
+            is_header = cells == header and width > 1 and not all(map(is_number, cells))
+            found[line + skip] = is_row and not is_header
             start = line
         return found
 
-    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _named(self, table: pd.DataFrame, with_index: bool) -> pd.DataFrame:
+        index: dict[int, str] = {}
         if self.layout.header is None:
             filled = np.flatnonzero(table.notna().any() | self.every_row)
             kept = range(filled[0], filled[-1] + 1) if len(filled) else table.columns
@@ -180,11 +171,13 @@ class File:
             header = enumerate(" ".join(name.split()) for name in self.layout.header)
             names = {j: name for j, name in header if name or table[j].notna().any()}
             unnamed = re.compile(r"|Unnamed: 0(\.\d+)?").fullmatch  # an index, from R or pandas
-            names = dict(itertools.dropwhile(lambda item: unnamed(item[1]), names.items()))
+            index = dict(itertools.takewhile(lambda item: unnamed(item[1]), names.items()))
+            names = {j: name for j, name in names.items() if j not in index}
         columns = pd.Index([name or f"x{j + 1}" for j, name in names.items()])
         if not columns.is_unique:
             raise ValueError(f"The header repeats {listed(columns[columns.duplicated()])}.")
-        return table[list(names)].set_axis(columns, axis=1)
+        shown = (index if with_index else {}) | dict(zip(names, columns, strict=True))
+        return table[list(shown)].set_axis(list(shown.values()), axis=1)
 
 
 def _are_rows(lines: list[str], cells: list[str], layout: Layout) -> bool:
