@@ -326,6 +326,8 @@ class Value:
             "order is wrong",
         ),
         ("if v not in order", "if True", "visited twice"),
+        ("(self):\n        order = []", "(self, order=[]):", "remembers the first graph"),
+        ("if v not in order", "if v.data not in [u.data for u in order]", "equal data"),
         ("self.grad = 1", "pass", "no seed"),
         ("(a,), rule", "(), rule", "does not record a"),
         ("a * -1 + b", "a - b", "value of 3 - a is wrong"),
@@ -336,3 +338,73 @@ def test_an_engines_slips_are_named(old, new, words):
     report = tl.check_engine(names["Value"])
     assert [words in mistake for mistake in report.mistakes] == ([True] if words else [])
     assert report.ok == ("second backward adds" in repr(report)) == (not words)
+
+
+@pytest.mark.parametrize("given", [0, 1])
+def test_an_input_whose_value_hides_that_it_was_left_out(given):
+    w, lam = pt.dvector("w"), pt.dscalar("lam")
+    task = pt.sin(w).sum() + lam * pt.sum(w**2) / 2, {w: [0.5, 2], lam: given}, [w]
+    assert tl.check_backward(lambda w, lam: np.cos(w) + lam * w, *task)
+    assert tl.check_backward(lambda w: np.cos(w) + given * w, *task)
+    report = tl.check_backward(lambda w, lam: np.cos(w) + given * w, *task)
+    assert not report and "depends on lam, but yours does not" in report.mistakes[0]
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_label_may_choose_a_branch(label):
+    z, y = pt.dscalars("z", "y")
+    task = tl.cross_entropy(z, y), {z: 0.3, y: label}, [z]
+    assert tl.check_backward(lambda z, y: -expit(-z) if y == 1 else expit(z), *task)
+    assert tl.check_backward(lambda z, y: -expit(-z) if y else expit(z), *task)
+
+
+@pytest.mark.parametrize("start", [[1, 1], [1, 2], [20, 30]])
+def test_a_relu_that_is_on_at_the_given_point_still_needs_its_mask(start):
+    A, w = pt.dmatrix("A"), pt.dvector("w")
+    task = pt.maximum(A @ w, 0).sum(), {A: [[1, 2], [3, 4]], w: start}, [w]
+    assert tl.check_backward(lambda A, w: A.T @ (A @ w > 0), *task)
+    assert not tl.check_backward(lambda A, w: A.sum(axis=0), *task)
+
+
+def test_adjoints_that_are_not_finite():
+    w = pt.dvector("w")
+    trace = tl.step_through(pt.sqrt(named(Z=2 * w)).sum(), {w: [2, 8]})
+    report = trace.check(Z=[np.nan, 0.125], w=[np.nan, 0.25])
+    assert len(report.mistakes) == 1 and "only by inheritance: w" in repr(report)
+    trace = tl.step_through(pt.sqrt(named(Z=2 * w)).sum(), {w: [0, 8]})
+    assert trace.check(Z=[np.inf, 0.125])
+    assert not trace.check(Z=[np.inf, 0.5]) and not trace.check(Z=[0, 0.125])
+
+
+def test_a_product_whose_rule_has_no_derivative():
+    w = pt.dmatrix("w")
+    cost = named(f=w.prod(axis=1).sum())
+    point = {w: [[1, 2, 3], [4, 5, 6]]}
+    trace = tl.step_through(cost, point, mode="forward", direction={w: [[1, 0, 0], [0, 0, 1]]})
+    assert trace.derivatives["f"] == 2 * 3 + 4 * 5
+    assert tl.check_backward(lambda w: w.prod(axis=1, keepdims=True) / w, cost, point, [w])
+    assert not tl.check_backward(lambda w: 1 / w, cost, point, [w])
+
+
+def test_why_nan_passes_over_a_node_that_does_no_harm():
+    z = pt.dvector("z")
+    h = 1 / (1 + pt.exp(-z))
+    point = {z: [-1000, 1]}
+    assert tl.why_nan(h.sum() + pt.sqrt(z[0]), point).culprit == "sqrt(z[0])"
+    assert tl.why_nan(pt.log(h).sum(), point).culprit == "exp(−z)"
+    assert tl.why_nan(h.sum(), point).culprit == "exp(−z)"
+
+
+def test_gradients_that_are_swapped_or_lose_a_repeated_index():
+    a, b = pt.dvectors("a", "b")
+    point = {a: [1, 2, 3], b: [4, 5, 7]}
+    swapped = tl.check_backward(lambda a, b: (a, b), a @ b, point, [a, b])
+    assert swapped.mistakes == ["The gradients of a and b are swapped."]
+
+    def assigned(a):
+        gradient = np.zeros(3)
+        gradient[[0, 0, 2]] = 2 * a[[0, 0, 2]] * [1, 2, 3]
+        return gradient
+
+    lost = tl.check_backward(assigned, a[[0, 0, 2]] ** 2 @ np.arange(1.0, 4), point, [a])
+    assert "np.add.at" in lost.mistakes[0]

@@ -301,7 +301,33 @@ def test_a_cost_that_is_not_finite(tier):
         tl.repeat(pt.sqrt(w).sum(), [(w, w)], {}, 5)
     with pytest.raises(FloatingPointError, match="became inf") as caught:
         tl.repeat(pt.sum(w**2), [(w, w * 1e10)], {}, 50)
-    assert len(caught.value.run.costs) == 16 and np.isfinite(w.get_value()).all()
+    assert len(caught.value.run.costs) == 16
+    assert_allclose(w.get_value(), [-1e150])
+
+
+@pytest.mark.parametrize("last", [0, 7, 8, 9, 500])
+def test_an_error_leaves_the_last_good_step(last, tier):
+    count = pytensor.shared(np.int64(0))
+    w = pytensor.shared(np.zeros(2))
+    updates = [(w, w + 1), (count, count + 1)]
+    with pytest.raises(FloatingPointError):
+        tl.repeat(pt.sqrt(last - w).sum(), updates, {}, 1000)
+    assert w.get_value().tolist() == [last, last] and count.get_value() == last
+    with pytest.raises(IndexError):
+        tl.repeat(y[count] + w.sum(), updates, {y: np.ones(last + 21)}, 1000)
+    assert count.get_value() == last + 21
+
+
+def test_a_models_run_follows_theta_wherever_the_rule_lists_it():
+    model = tl.Model()
+    velocity = pytensor.shared(np.zeros(4))
+    faster = 0.9 * velocity - model.rate * model.grad
+    model.updates = [(velocity, faster), (model.theta, model.theta + faster)]
+    theta = v = np.zeros(4)
+    for _ in range(50):
+        v = 0.9 * v - 0.1 * tl.by_hand.gradient(theta, A, LABELS)
+        theta = theta + v
+    assert_allclose(model.descend(A, LABELS, steps=50).theta, theta)
 
 
 def test_only_a_true_divergence_is_warned_of():

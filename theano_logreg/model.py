@@ -15,7 +15,7 @@ from .arguments import Array
 from .backend.capture import loss_formula, penalty_formula
 from .backend.linker import function
 from .costs import Loss, Penalty, assemble, cross_entropy, l2
-from .run import Run, repeat, require_finite_costs
+from .run import Run, checked_updates, repeat, require_finite_costs
 
 
 class Model:
@@ -86,7 +86,9 @@ class Model:
     ) -> Run:
         """Take `steps` steps from `start`, or from zeros, and leave theta where they end."""
         X, y = self._start(start, "start", X, y, learning_rate)
-        run = repeat(self.cost, self.updates, {self.X: X, self.y: y}, steps)
+        # A run's path is that of the first variable, wherever your own rule lists theta.
+        updates = {self.theta: self.theta} | checked_updates(self.cost, self.updates)
+        run = repeat(self.cost, updates, {self.X: X, self.y: y}, steps)
         return replace(run, loss=self.loss)
 
     def cost_and_gradient(

@@ -96,7 +96,7 @@ def repeat(
 ) -> Run:
     """Do what calling `pytensor.function(inputs, cost, updates=updates)` in a loop does, sooner.
 
-    The shared variables hold their last values afterwards, even after Ctrl-C.
+    The shared variables hold their last values afterwards, even after Ctrl-C or an error.
 
     Args:
         cost: a scalar expression, recorded before each step and after the last.
@@ -113,7 +113,7 @@ def repeat(
     if not isinstance(cost, TensorVariable) or cost.ndim:
         raise TypeError(f"cost must be a scalar PyTensor expression; got {cost!r:.60}.")
     steps = arguments.whole(steps, "steps", least=0)
-    pairs = _checked(cost, updates)
+    pairs = checked_updates(cost, updates)
     updated = list(pairs)
     outputs = [cost, *pairs.values()]
     values = values_of(list(dict.fromkeys(updated + leaves(outputs))), inputs)
@@ -133,9 +133,9 @@ def repeat(
     done = 0
     try:
         with np.errstate(all="ignore"):
-            for state, done in take_steps(structure, list(values.values()), costs, path):
-                if math.isfinite(costs[done - 1]):
-                    values.update(zip(updated, state, strict=True))
+            for progress in take_steps(structure, list(values.values()), costs, path):
+                state, done = progress
+                values.update(zip(updated, state, strict=True))
     finally:
         for variable in updated:
             variable.set_value(values[variable])
@@ -153,7 +153,7 @@ def repeat(
     return run
 
 
-def _checked(cost: Tensor, updates: Updates) -> dict[SharedVariable, Tensor]:
+def checked_updates(cost: Tensor, updates: Updates) -> dict[SharedVariable, Tensor]:
     """The updates, with those that random number generators bring with them."""
     pairs: dict[SharedVariable, Tensor] = {}
     for pair in updates.items() if isinstance(updates, Mapping) else updates:

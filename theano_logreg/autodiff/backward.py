@@ -6,7 +6,7 @@ import inspect
 import itertools
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..arguments import Function, listed
 from ..costs import Tensor
 from .circuit import Circuit, Values
 from .equations import Trial
-from .graphs import op_name
+from .graphs import op_name, operands
 from .locate import Slip, locate
 from .marking import TOLERANCE, is_close, misshapen, names_for, report_on
 from .report import (
@@ -34,6 +34,7 @@ MOST_NODES = 200
 SINGLE_TOLERANCE = 1e-4  # for float32
 NUDGE = 1e-7  # takes the given point off any kink, where right answers may differ
 WANDER = 0.3, 1.0  # how far the other points are from it, as a share of each parameter's size
+MIRRORED = 4  # this point has the signs reversed, to switch off a ReLU that was always on
 SATURATED = 5  # beyond this, erf rounds to 1, and a float32 tanh soon does
 MOST_POINTS, ENTRIES = 12, 400_000  # a graph too large for so many entries gets fewer points
 
@@ -61,19 +62,20 @@ def check_backward(
     """
     circuit = Circuit(cost, inputs, wrt, MOST_NODES)
     positional, keywords = _binding(backward, circuit, inputs)
-    received = [v for v in circuit.wrt if v in (*positional, *keywords.values())]
+    received = [v for v in circuit.given if v in (*positional, *keywords.values())]
     given = circuit.given | {v: np.asarray(x) for v, x in inputs.items() if v not in circuit.given}
+
+    def ask(point: Values) -> Values:
+        values = {v: np.array(x)[()] for v, x in (given | point).items()}
+        by_name = {name: values[v] for name, v in keywords.items()}
+        with warnings.catch_warnings(action="ignore"):
+            return _gradients(backward(*map(values.get, positional), **by_name), circuit)
 
     trials = list[Trial]()
     wrong = set()
-    for point, at in _points(circuit, received):
-        values = {v: np.array(x)[()] for v, x in (given | point).items()}
+    for point, at in _points(circuit, [v for v in circuit.wrt if v in received]):
         try:
-            with warnings.catch_warnings(action="ignore"):
-                answer = backward(
-                    *(values[v] for v in positional), **{k: values[v] for k, v in keywords.items()}
-                )
-            theirs = _gradients(answer, circuit)
+            theirs = ask(point)
         except (Exception, SystemExit) as error:
             return _failed_call(circuit, error)
         if slips := [s for v, got in theirs.items() if (s := misshapen(circuit, v, got, at))]:
@@ -91,7 +93,9 @@ def check_backward(
         wrong |= {v for v, error in errors.items() if not is_close(v, error, at, tolerance)}
         trials.append(Trial(at, errors))
     if not wrong:
-        return Report()
+        fixed = [v for v in received if v not in circuit.wrt]
+        unused = [slip for v in fixed if (slip := _left_out(circuit, v, trials[-1].at, ask))]
+        return report_on(circuit, unused) if unused else Report()
     order = [v for v in dict.fromkeys(edge.source for edge in circuit.edges) if v in wrong]
     right = [v for v in circuit.wrt if v not in wrong]
     slips = list(_swaps(circuit, trials[0], order)) or locate(circuit, trials, order, right)
@@ -99,6 +103,34 @@ def check_backward(
     for verdict, group in ("Wrong", order), ("Right", right):
         report.notes += [f"{verdict}: {listed(circuit.names[v] for v in group)}."] if group else []
     return report
+
+
+def _left_out(
+    circuit: Circuit, v: Tensor, at: Pass, ask: Callable[[Values], Values]
+) -> Slip | None:
+    """An input such as λ that is all ones, or all zeros, hides that the answer never uses it."""
+    value = circuit.given[v]
+    if value.dtype.kind != "f" or set(np.unique(value)) not in ({0}, {1}):
+        return None
+    point = {w: at.values[w] for w in circuit.wrt}
+    others = [point | {v: value + 1}, point | {v: 1 - value}]
+    try:
+        answers = [ask(each) for each in (point, *others)]
+    except Exception:  # so it does look at the input
+        return None
+    moved = circuit.backward(circuit.values(others[0]))[0]
+    for w, gradient in answers[0].items():
+        is_deaf = all(np.array_equal(gradient, answer[w]) for answer in answers[1:])
+        change = moved[w] - at.adjoints[w]
+        if is_deaf and np.isfinite(change).all() and not is_close(w, change, at, SINGLE_TOLERANCE):
+            name, of = circuit.names[v], circuit.names[w]
+            sentence = (
+                f"The gradient of {of} depends on {name}, but yours does not: it is right only "
+                f"because {name} is {value.flat[0]:g} here."
+            )
+            edges = [edge for edge in circuit.edges if v in operands(edge.node)]
+            return Slip(sentence, edges)
+    return None
 
 
 def _saturates(circuit: Circuit, at: Pass) -> bool:
@@ -154,6 +186,8 @@ def _points(circuit: Circuit, movable: list[Tensor]) -> Iterator[tuple[Values, P
             )
             if attempt > 2 * MOST_POINTS:  # keep the signs, for the sake of a log or a root
                 moved = value * np.exp(WANDER[0] * noise)
+            elif attempt == MIRRORED:
+                moved = -value + noise * scale * WANDER[0]
             else:
                 moved = value + noise * scale * (WANDER[attempt % 2] if attempt else NUDGE)
             point[v] = np.asarray(moved, v.dtype)

@@ -68,9 +68,19 @@ class Edge:
     def forward(self) -> Callable[[Values, Array], Array]:
         """From the source's tangent to this edge's share of the node's: `back`, transposed."""
         tangent = self.share.type()
-        share = pullback(self.share, self.incoming, tangent, disconnected_inputs="ignore")
+        try:
+            share = pullback(self.share, self.incoming, tangent, disconnected_inputs="ignore")
+        except NullTypeGradError, NotImplementedError:  # as for prod
+            return self._forward_by_entry
         run = _runner(share, self.loose | {self.incoming: self.node}, tangent)
         return lambda values, given: run(values, given) + np.zeros(values[self.node].shape)
+
+    def _forward_by_entry(self, values: Values, tangent: Array) -> Array:
+        """Sending back a 1 in one entry gives that entry's row of the Jacobian."""
+        shape = values[self.node].shape
+        places = np.arange(values[self.node].size).reshape(shape)
+        rows = (self.back(values, np.where(places == i, 1.0, 0.0)) for i in places.flat)
+        return np.reshape([np.sum(row * tangent) for row in rows], shape)
 
 
 class Circuit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import traceback
@@ -155,6 +156,9 @@ def _mistakes(engine: _Engine, present: list[Operation]) -> Iterator[str]:
     faults = {op: _local(engine, op) for op in present}
     # To send an adjoint other than 1 into an operation, put a sound product or sum after it.
     sound = [op.apply for op in OPERATIONS[1::-1] if op in faults and not faults[op]]
+    if sound and _confuses_equals(engine, sound[0]):  # which would spoil the tests below at random
+        yield "Two nodes with equal data are taken for one: remember the nodes, not their data."
+        return
     chained = {op: _in_a_chain(engine, op, sound[0]) for op in present if sound and not faults[op]}
     if chained and all(fault and "order" in fault for fault in chained.values()):
         chained = {first: _WRONG_ORDER}
@@ -167,6 +171,7 @@ def _mistakes(engine: _Engine, present: list[Operation]) -> Iterator[str]:
         and _WRONG_ORDER not in basic
     ):
         yield from _in_a_diamond(engine, sound[0])
+        yield from _in_a_second_step(engine, sound[0])
 
 
 _WRONG_ORDER = (
@@ -264,6 +269,31 @@ def _in_a_diamond(engine: _Engine, join: Function) -> Iterator[str]:
                     "sort the nodes topologically."
                 )
             return
+
+
+def _confuses_equals(engine: _Engine, join: Function) -> bool:
+    def twins(a: Any, b: Any, c: Any, d: Any) -> Any:
+        return join(join(a, b), join(c, d))
+
+    unlike, alike = (_same(*engine.run(twins, POINTS[0] + POINTS[k])) for k in (1, 0))
+    return unlike and not alike
+
+
+def _in_a_second_step(engine: _Engine, join: Function) -> Iterator[str]:
+    """Training builds a new graph on the same leaves, again and again."""
+    a, b = map(engine.value, POINTS[0])
+    grads = []
+    for _ in range(2):
+        with contextlib.suppress(AttributeError):  # an engine may work its grads out when asked
+            a.grad = b.grad = 0.0
+        join(a, b).backward()
+        grads.append(float(a.grad or 0))
+    if not _same(*grads):
+        yield (
+            f"A second step, on a new graph and with the grads set to 0, gives a.grad = "
+            f"{grads[1]:.4g}, not {grads[0]:.4g}: backward remembers the first graph. Is its list "
+            "or set a default argument, or a global?"
+        )
 
 
 def _differences(engine: _Engine, present: list[Operation]) -> Iterator[str]:

@@ -36,12 +36,17 @@ def names_for(name: str) -> list[str]:
 
 
 def is_close(v: Tensor, error: Array, at: Pass, tolerance: float) -> bool:
-    floor = ROUNDING * max(
-        (np.abs(share).max(initial=0) for share in at.shares.values()), default=0
-    )
-    return bool(
-        (np.abs(error) <= tolerance * (np.abs(at.adjoints[v]).max(initial=0) + floor)).all()
-    )
+    floor = ROUNDING * max(map(_largest, at.shares.values()), default=0)
+    return bool((np.abs(error) <= tolerance * (_largest(at.adjoints[v]) + floor)).all())
+
+
+def _largest(array: Array) -> float:
+    return np.abs(array).max(initial=0, where=np.isfinite(array))
+
+
+def _error(got: Array, right: Array) -> Array:
+    """To have NaN or infinity just where the right answer does is no error."""
+    return np.where(np.isclose(got, right, 0, 0, equal_nan=True), 0, got - right)
 
 
 def misshapen(circuit: Circuit, v: Tensor, got: Array, at: Pass) -> Slip | None:
@@ -99,6 +104,7 @@ def report_on(circuit: Circuit, slips: list[Slip]) -> Report:
     return report
 
 
+@np.errstate(all="ignore")
 def check_adjoints(circuit: Circuit, answers: dict[str, ArrayLike | None]) -> Report:
     """Mark each adjoint against what follows from the learner's own earlier ones."""
     values = circuit.values()
@@ -125,9 +131,9 @@ def check_adjoints(circuit: Circuit, answers: dict[str, ArrayLike | None]) -> Re
             continue
         got = got.reshape(values[v].shape)
         tolerance = TYPED_TOLERANCE if np.array_equal(got, got.round(6)) else TOLERANCE
-        if is_close(v, got - true.adjoints[v], true, tolerance):
+        if is_close(v, _error(got, true.adjoints[v]), true, tolerance):
             right.append(names[v])
-        elif is_close(v, got - adjoints[v], at, tolerance):
+        elif is_close(v, _error(got, adjoints[v]), at, tolerance):
             inherited.append(names[v])
         else:
             slips.append(_own_slip(circuit, v, got, Trial(at, {v: got - adjoints[v]}), known))
@@ -145,7 +151,9 @@ def _own_slip(circuit: Circuit, v: Tensor, got: Array, trial: Trial, known: Valu
     uses = circuit.uses(v)
     if not uses:
         return Slip(f"adj({name}) is wrong. It is the seed, 1.", [])
-    sentence, edges, _ = locate(circuit, [trial], [v], [], known)[0]
+    sentence, edges = "", uses
+    if all(np.isfinite(part).all() for part in [got, *trial.at.shares.values()]):
+        sentence, edges, _ = locate(circuit, [trial], [v], [], known)[0]
     if not sentence or sentence.startswith("The error first"):
         rule = rules.whole_rule(circuit, v)
         sentence = f"It should be {rule}, and you have {glimpse(got.reshape(circuit.shapes[v]))}."

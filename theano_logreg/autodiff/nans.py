@@ -26,7 +26,7 @@ class Rewrite(NamedTuple):
 
 @dataclass(repr=False, eq=False)
 class Diagnosis:
-    """`culprit` is the first node that is not finite, as text, or None if there is none."""
+    """`culprit` is the first node to blame that is not finite, as text, or None if all are."""
 
     culprit: str | None
     explanation: list[str]
@@ -67,7 +67,7 @@ class _Log(Feature):
 
 
 def why_nan(expression: Tensor, inputs: Mapping[Tensor, ArrayLike]) -> Diagnosis:
-    """Run an expression as written, and find its first node that is not finite.
+    """Run an expression as written, and find the node where it stops being finite.
 
     Args:
         expression: any PyTensor expression.
@@ -86,7 +86,7 @@ def why_nan(expression: Tensor, inputs: Mapping[Tensor, ArrayLike]) -> Diagnosis
     ]
     value, *found = evaluate([expression, *order], inputs)
     values = dict(zip(order, found, strict=True))
-    culprit = next((v for v in order if not np.isfinite(values[v]).all()), None)
+    culprit = _culprit([v for v in order if not np.isfinite(values[v]).all()], expression)
     if culprit is None:
         return Diagnosis(
             None, [f"Every node is finite. The result is {numbers(value)}."], [], value, value
@@ -114,6 +114,17 @@ def why_nan(expression: Tensor, inputs: Mapping[Tensor, ArrayLike]) -> Diagnosis
     elif not np.isfinite(after).all():
         explanation.append(f"PyTensor's rewrites do not cure it: they give {numbers(after)}.")
     return Diagnosis(graphs.infix(culprit), explanation, cures, value, after)
+
+
+def _culprit(broken: list[Tensor], expression: Tensor) -> Tensor | None:
+    """Of the nodes that are not finite, the first behind the harm: 1/∞ or a switch may do none."""
+    harmful = {graphs.core(expression)}
+    for v in reversed(broken):
+        if v in harmful:
+            harmful |= {*graphs.operands(v)}
+    start = next((v for v in broken if v in harmful), expression)
+    behind = set(graphs.nodes([start]))
+    return next((v for v in broken if v in behind), None)
 
 
 def _describe(culprit: Tensor, values: dict[Tensor, Array]) -> str:

@@ -21,6 +21,8 @@ FIRST_BURST = 8  # steps: enough to time one
 THREADED = 8000  # entries of a matrix; BLAS starts no threads for fewer
 QUIET = 1.0  # seconds before a progress bar appears
 
+type Progress = tuple[list[Any], int]  # a state, and the number of costs filled
+
 
 class Stepper:
     """One step as a pure function, from the inputs to the cost and the new state.
@@ -57,10 +59,15 @@ class Stepper:
 
     def on_numpy(
         self, fixed: list[Any], state: list[Any], costs: Array, path: Array, start: int, stop: int
-    ) -> tuple[list[Any], int]:
+    ) -> Progress:
         """The state after the steps from `start` to `stop`, and the number done by then."""
         for step in range(start, stop):
-            costs[step], *new = self.step(*state, *fixed)[: self.results]
+            try:
+                costs[step], *new = self.step(*state, *fixed)[: self.results]
+            except Exception:
+                if step == start:
+                    raise
+                return state, step  # hand the progress over first: the step will fail again
             if not math.isfinite(costs[step]):
                 return state, step + 1
             state = new
@@ -74,10 +81,11 @@ stepper_for = functools.lru_cache(maxsize=32)(Stepper)
 
 def take_steps(
     structure: Structure, inputs: list[Any], costs: Array, path: Array
-) -> Iterator[tuple[list[Any], int]]:
+) -> Iterator[Progress]:
     """Fill `costs` and the later rows of `path`, and stop at a cost that is not finite.
 
-    After each burst of steps, this yields the state and the number of costs filled.
+    After each burst of steps, this yields the state and the number of costs filled. If it stops
+    early, the last state that it yields is the last whose cost was finite.
     """
     stepper = stepper_for(structure)
     steps = len(costs) - 1
@@ -89,8 +97,25 @@ def take_steps(
         values = stepper.every_value(inputs)
     loop = stepper.loop(values)
     on_numpy = functools.partial(stepper.on_numpy, fixed)
-    run: Callable[..., tuple[list[Any], int]] = on_numpy
-    done, burst, spent, ahead = 0, FIRST_BURST, 0.0, 0.0
+    run: Callable[..., Progress] = on_numpy
+
+    def advance(state: list[Any], start: int, stop: int) -> Iterator[Progress]:
+        """At least one step. NumPy takes any that the compiled loop stops short of."""
+        state, done = run(state, costs, path, start, stop)
+        if done > start:
+            yield state, done
+        if done < stop and (done == start or math.isfinite(costs[done - 1])):
+            yield on_numpy(state, costs, path, done, done + 1)
+
+    def replayed(state: list[Any], done: int, stop: int) -> list[Any]:
+        while done < stop:
+            *_, (state, done) = advance(state, done, stop)
+        return state
+
+    done = 0
+    burst = FIRST_BURST
+    spent = ahead = 0.0
+    sound = state, 0  # the latest start of a burst whose cost was finite
     with contextlib.ExitStack() as stack:
         bar = None
         began = time.perf_counter()
@@ -103,13 +128,14 @@ def take_steps(
                 began = time.perf_counter()
             started = time.perf_counter()
             start = done
-            stop = min(steps, done + burst)
-            state, done = run(state, costs, path, start, stop)
-            if done < stop and (done == start or math.isfinite(costs[done - 1])):
-                state, done = on_numpy(state, costs, path, done, done + 1)
-            yield state, done
-            if not math.isfinite(costs[done - 1]):
-                return
+            first = state
+            for state, done in advance(first, start, min(steps, start + burst)):
+                if math.isfinite(costs[start]):
+                    sound = first, start
+                if not math.isfinite(costs[done - 1]):
+                    yield replayed(*sound, done - 2), done
+                    return
+                yield state, done
             spent = time.perf_counter() - started
             each = spent / (done - start)
             burst = math.ceil(BURST / max(each, 1e-8))
