@@ -408,3 +408,12 @@ def test_gradients_that_are_swapped_or_lose_a_repeated_index():
 
     lost = tl.check_backward(assigned, a[[0, 0, 2]] ** 2 @ np.arange(1.0, 4), point, [a])
     assert "np.add.at" in lost.mistakes[0]
+
+
+def test_a_right_answer_is_not_tried_outside_its_domain():
+    a, b = pt.dscalars("a", "b")
+    task = pt.sqrt(a * b), {a: 4, b: 9}, [a, b]
+    assert tl.check_backward(lambda a, b: (np.sqrt(b / a) / 2, np.sqrt(a / b) / 2), *task)
+    z = pt.dvector("z")
+    task = z[a.astype("int64")], {z: [1, 2], a: 1}, [z]
+    assert tl.check_backward(lambda z, a: np.eye(2)[min(int(a), 1)], *task)

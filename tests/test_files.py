@@ -277,11 +277,30 @@ def test_the_reference_files_as_they_come(shared, cli):
 
 @pytest.mark.parametrize(
     "labels",
-    [["Hip"] * 199 + ["Total knee"], ["Partial"] * 150 + ["Total"] * 50, ["a", "b", "Sum Ltd"]],
+    [
+        ["Hip"] * 199 + ["Total knee"],
+        ["Partial"] * 150 + ["Total"] * 50,
+        ["a", "b", "Sum Ltd"],
+        ["Total", "b", "Total", "total "],
+        ["a", "b", "Total(knee)"],
+    ],
 )
 def test_rows_of_data_whose_label_starts_like_a_total_are_kept(labels, write):
     table = pd.DataFrame({"kind": labels}).assign(age=lambda t: 50 + t.index % 7, y=1)
-    pd.testing.assert_frame_equal(tl.read_table(write(table.to_csv(index=False))), table)
+    read = tl.read_table(write(table.to_csv(index=False)))
+    pd.testing.assert_frame_equal(read, table.replace("total ", "Total"))
+
+
+def test_totals_that_could_pass_for_data(write):
+    text = "kind,age,y\na,50,0\nb,61,1\nc,55,1\nd,65,0\n"
+    for footer in "Total sample,231,2", "Total rows: 4,,":
+        assert len(tl.read_table(write(text + footer))) == 4
+    for footer in "Total N,4,4", "Total / mean,57.75,0.5":
+        with pytest.raises(ValueError, match="may be a total, or data"):
+            tl.read_table(write(text + footer))
+    with pytest.raises(ValueError, match="Line 7 repeats the header, below a total"):
+        tl.read_table(write(2 * f"{text}Total,231,2\n"))
+    assert len(tl.read_table(write(2 * f"\ufeff{text}"))) == 8
 
 
 def test_a_header_that_comes_again_in_a_large_file(write):
@@ -343,4 +362,5 @@ def test_successes_and_trials_beside_a_column_of_classes(successes, trials, writ
 
 def test_a_measurement_called_total_is_no_table_of_counts(write, cli):
     table = pd.DataFrame({"gpa": X["gpa"], "part": X["gre"], "total": X["gre"] + 99, "admit": Y})
-    assert cli(write(table.to_csv(index=False)), "--json")["target"] == "admit"
+    table = table.assign(gpa=np.append(np.arange(399) / 7, 0), notes=np.nan)  # all but unique
+    assert cli(write(table.to_csv(index=False)), "--drop", "notes", "--json")["target"] == "admit"

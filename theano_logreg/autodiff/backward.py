@@ -116,9 +116,9 @@ def _left_out(
     others = [point | {v: value + 1}, point | {v: 1 - value}]
     try:
         answers = [ask(each) for each in (point, *others)]
-    except Exception:  # so it does look at the input
+        moved = circuit.backward(circuit.values(others[0]))[0]
+    except Exception:  # the answer does look at the input, or the graph takes no other value
         return None
-    moved = circuit.backward(circuit.values(others[0]))[0]
     for w, gradient in answers[0].items():
         is_deaf = all(np.array_equal(gradient, answer[w]) for answer in answers[1:])
         change = moved[w] - at.adjoints[w]
@@ -186,7 +186,7 @@ def _points(circuit: Circuit, movable: list[Tensor]) -> Iterator[tuple[Values, P
             )
             if attempt > 2 * MOST_POINTS:  # keep the signs, for the sake of a log or a root
                 moved = value * np.exp(WANDER[0] * noise)
-            elif attempt == MIRRORED:
+            elif attempt == MIRRORED and _is_one_sided(circuit):
                 moved = -value + noise * scale * WANDER[0]
             else:
                 moved = value + noise * scale * (WANDER[attempt % 2] if attempt else NUDGE)
@@ -200,6 +200,21 @@ def _points(circuit: Circuit, movable: list[Tensor]) -> Iterator[tuple[Values, P
             return
     if not found:
         raise ValueError("The cost or its gradient is not finite at these inputs. Ask why_nan.")
+
+
+def _is_one_sided(circuit: Circuit) -> bool:
+    """Whether, at the given point, all the entries that meet some kink are on one side of it."""
+    values = circuit.values()
+    for v in circuit.names:
+        if op_name(v) in ("Maximum", "Minimum", "Clip", "Abs"):
+            side = values[v] == values[v.owner.inputs[0]]
+        elif op_name(v) in ("GT", "GE", "LT", "LE"):
+            side = values[v]
+        else:
+            continue
+        if side.all() or not side.any():
+            return True
+    return False
 
 
 def _gradients(result: Any, circuit: Circuit) -> Values:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import operator
 import traceback
@@ -284,15 +283,14 @@ def _in_a_second_step(engine: _Engine, join: Function) -> Iterator[str]:
     a, b = map(engine.value, POINTS[0])
     grads = []
     for _ in range(2):
-        with contextlib.suppress(AttributeError):  # an engine may work its grads out when asked
-            a.grad = b.grad = 0.0
         join(a, b).backward()
-        grads.append(float(a.grad or 0))
-    if not _same(*grads):
+        grads.append(np.sum(a.grad or 0))
+    first, second = grads
+    if second > 2 * first and not _same(second, 2 * first):  # to add the two up is usual
         yield (
-            f"A second step, on a new graph and with the grads set to 0, gives a.grad = "
-            f"{grads[1]:.4g}, not {grads[0]:.4g}: backward remembers the first graph. Is its list "
-            "or set a default argument, or a global?"
+            f"A backward on a second graph, like the first, adds {second - first:.4g} to a.grad, "
+            f"not {first:.4g}: it remembers the first graph. Is its list or set a default "
+            "argument, or a global?"
         )
 
 

@@ -95,9 +95,9 @@ def _choose(
     if trials and has_header and not targets:
         raise ValueError("--trials needs --target, for the column that counts the successes.")
     settled = trials or weights or options.positive or {*targets} & {*categorical}
-    if not settled and not targets:
-        selection.refuse_counted_outcomes(table, None)
     free = table.drop(columns=list({*named, *drop, *weights, *trials}))
+    if not settled and not targets:
+        selection.refuse_counted_outcomes(free, None)
     roles = cases.OutcomeColumns(
         targets[0] if targets else selection.choose_target(free, has_header), weights, trials
     )

@@ -20,6 +20,7 @@ _OUTCOME_NAME = re.compile(
 _TARGET_NAME = re.compile(r"(?i)y|target|class|label|outcome")
 GLANCE = 1000  # rows; the top of a long file rules most columns out
 LONGEST_COUNTS = 100_000  # rows; a longer file is no summary of another
+FULL_DESIGN = 0.7  # of the combinations; a measurement beside two classes fills about half
 SHORTEST_NUMBERING = 30  # rows; fewer may count up by chance, as doses do
 _TRIALS_ADVICE = (
     "give the successes' column to --target, and to --trials the column of totals, or the columns "
@@ -78,10 +79,11 @@ def _totals_for(table: pd.DataFrame, name: str) -> list[str]:
 def _counts_successes(table: pd.DataFrame, name: str) -> bool:
     """Whether the other columns lay out a design: most of their combinations, once each."""
     designs = (table.drop(columns=[name, total]) for total in _totals_for(table, name))
-    return any(
-        math.prod(design.nunique().tolist()) < 2 * len(design) and not design.duplicated().any()
-        for design in designs
-    )
+    for design in designs:
+        combinations = math.prod(design.nunique(dropna=False).tolist())
+        if len(design) >= FULL_DESIGN * combinations and not design.duplicated().any():
+            return True
+    return False
 
 
 def refuse_counted_outcomes(table: pd.DataFrame, target: str | None) -> None:
@@ -99,7 +101,8 @@ def refuse_counted_outcomes(table: pd.DataFrame, target: str | None) -> None:
     if counted:
         raise ValueError(
             f"{listed(outcomes or [target])} may hold counts or measurements, and not classes. For "
-            f"a table of counts, {_TRIALS_ADVICE}. For classes, list the target in --categorical."
+            f"a table of counts, {_TRIALS_ADVICE}. For classes, give their column to both "
+            "--target and --categorical."
         )
 
 

@@ -122,7 +122,8 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         return summarise(self._fitted())
 
     def _coefficients(self) -> Array:
-        return np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
+        weights = np.atleast_2d(self.coef_)
+        return np.column_stack([np.full(len(weights), self.intercept_), weights])
 
     def _fitted(self) -> Fit:
         if not self.__sklearn_is_fitted__():

@@ -4,16 +4,17 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from .cells import is_number, parse_number
+from ..arguments import brief
+from .cells import fold, is_number, parse_number
 from .layout import Layout, records
 
 MOST_LINES = 20  # of a footer
 ROUNDED = 1e-3  # how far a total may be from the sum of cells that were rounded for show
 _NOTE = re.compile(r"\"?(# |```|(sources?|notes?):)", re.IGNORECASE)
-_TOTAL = re.compile(r"[\"']?((grand )?totals?|sum)\b", re.IGNORECASE)
-_LONGER_LABEL = re.compile(_TOTAL.pattern + r"[^(]*\w", re.IGNORECASE)  # but not "Total (n = 9)"
+TOTAL = re.compile(r"[\"']?((grand )?totals?|sum)\b", re.IGNORECASE)
+_PLAIN_TOTAL = re.compile(TOTAL.pattern + r"\W*(\(.*\d.*\))?", re.IGNORECASE)  # Total (n = 9)
 
 
 def without_footer(body: str, layout: Layout, only_notes: bool) -> str:
@@ -26,7 +27,7 @@ def without_footer(body: str, layout: Layout, only_notes: bool) -> str:
         if not (is_footer or only_notes) and layout.width > 1:
             alone = layout.delimiter not in line.replace("\t", layout.delimiter)
             is_words = alone and not is_number(line) and line[-1] != '"'
-            is_total = bool(_TOTAL.match(line)) and _is_total(line, body[:start], layout)
+            is_total = bool(TOTAL.match(line)) and _is_total(line, body[:start], layout)
             is_footer = is_words or is_total
         if not (is_footer and end):
             break
@@ -35,24 +36,41 @@ def without_footer(body: str, layout: Layout, only_notes: bool) -> str:
 
 
 def _is_total(line: str, above: str, layout: Layout) -> bool:
-    """A label that rows above have is a level. One such as "Total knee" needs a sum beside it."""
+    """A label that rows above have is a level. One such as "Total knee" goes by its numbers."""
 
     def rows(text: str) -> Iterator[list[str]]:
         return (row for _, row in records(io.StringIO(text), layout.delimiter, layout.quote))
 
     label, *cells = next(rows(line))
-    if label in above and any(row[:1] == [label] for row in rows(above)):
+    may_recur = label.casefold() in above.casefold()  # far quicker than reading the rows
+    if may_recur and any(row and fold(row[0]) == fold(label) for row in rows(above)):
         return False
-    if not _LONGER_LABEL.match(label):
+    if _PLAIN_TOTAL.fullmatch(label) or not any(cells) or not above:
         return True
-    columns = list(itertools.zip_longest(*rows(above), fillvalue=""))[1:]
-    return any(map(_is_sum, cells, columns, strict=False))
+    labels, *columns = itertools.zip_longest(*rows(above), fillvalue="")
+    mark = "," if layout.marks == {","} else "."
+    pairs = [
+        (number, values)
+        for cell, column in zip(cells, columns, strict=False)
+        if (number := parse_number(cell, mark)) is not None
+        if (values := [x for each in column if (x := parse_number(each, mark)) is not None])
+    ]
+    if any(itertools.starmap(_is_sum, pairs)) or all(map(is_number, filter(None, labels))):
+        return True
+    if all(itertools.starmap(_is_usual, pairs)):
+        return False
+    raise ValueError(
+        f"The row {brief(label)!r} at the end of the file may be a total, or data. If it is a "
+        "total, remove it. If it is data, move it higher up."
+    )
 
 
-def _is_sum(cell: str, column: Sequence[str]) -> bool:
-    for mark in ".,":
-        total = parse_number(cell, mark) or 0
-        values = [parse_number(each, mark) or 0 for each in column if total]
-        if values and total > max(values) and math.isclose(total, sum(values), rel_tol=ROUNDED):
-            return True
-    return False
+def _is_sum(number: float, values: list[float]) -> bool:
+    return number > max(values) and math.isclose(number, sum(values), rel_tol=ROUNDED)
+
+
+def _is_usual(number: float, values: list[float]) -> bool:
+    """Not far from the others, and no fraction among whole numbers, as their mean would be."""
+    low, high = min(values), max(values)
+    is_near = 2 * low - high <= number <= 2 * high - low
+    return is_near and (number.is_integer() or not all(x.is_integer() for x in values))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..arguments import Refusal, listed
 from .cells import MISSING, interpret, is_number, is_whole, refuse_dot_thousands
-from .footer import without_footer
+from .footer import TOTAL, without_footer
 from .layout import SPACES, Layout, find_layout, records
 
 _SMALL = 5_000_000  # bytes; a larger file gets a second, line-by-line look only if it needs one
@@ -60,7 +60,7 @@ class File:
         self.every_row = bool(names)
         try:
             # Reading as text turns every kind of line end into \n.
-            text = Path(path).expanduser().read_text(encoding).removeprefix("\ufeff")
+            text = Path(path).expanduser().read_text(encoding).replace("\ufeff", "")
             if "\0" in text:
                 raise UnicodeError("it has NUL characters")
             head = [line[0] for line in itertools.islice(re.finditer(r".*\n|.+", text), 100)]
@@ -140,6 +140,7 @@ class File:
         found = {}
         lines = list(map(bytes.decode, io.BytesIO(self.body)))
         start = 0
+        label = ""  # of the row before
         for line, cells in records(lines, delimiter, quote):
             if line > start + 1 and _are_rows(lines[start:line], cells, self.layout):
                 raise ValueError(
@@ -157,6 +158,12 @@ class File:
             is_row = any(cells) or self.every_row and (len(cells) > 1 or width == 1)
             # Where files were joined, the header comes again.
             is_header = cells == header and width > 1 and not all(map(is_number, cells))
+            if is_header and TOTAL.match(label):
+                raise ValueError(
+                    f"Line {line + skip} repeats the header, below a total, as where files were "
+                    "joined. Remove the totals."
+                )
+            label = cells[0] if any(cells) else label
             found[line + skip] = is_row and not is_header
             start = line
         return found
