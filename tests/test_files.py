@@ -301,6 +301,10 @@ def test_totals_that_could_pass_for_data(write):
     with pytest.raises(ValueError, match="Line 7 repeats the header, below a total"):
         tl.read_table(write(2 * f"{text}Total,231,2\n"))
     assert len(tl.read_table(write(2 * f"\ufeff{text}"))) == 8
+    with pytest.raises(ValueError, match="may be a total, or data"):
+        tl.read_table(write("kind,side,y\na,N,no\nb,S,yes\nc,N,yes\nTotal n,3,3\n"))
+    for gap in "", "\n":
+        assert tl.read_table(write(f"kind,age,y\n{gap}Total knee,64,1\n"))["age"].tolist() == [64]
 
 
 def test_a_header_that_comes_again_in_a_large_file(write):

@@ -43,17 +43,17 @@ def _is_total(line: str, above: str, layout: Layout) -> bool:
 
     label, *cells = next(rows(line))
     may_recur = label.casefold() in above.casefold()  # far quicker than reading the rows
-    if may_recur and any(row and fold(row[0]) == fold(label) for row in rows(above)):
+    is_level = may_recur and any(row and fold(row[0]) == fold(label) for row in rows(above))
+    if is_level or not above.strip():
         return False
-    if _PLAIN_TOTAL.fullmatch(label) or not any(cells) or not above:
+    if _PLAIN_TOTAL.fullmatch(label) or not any(cells):
         return True
     labels, *columns = itertools.zip_longest(*rows(above), fillvalue="")
     mark = "," if layout.marks == {","} else "."
     pairs = [
-        (number, values)
+        (number, [x for each in column if (x := parse_number(each, mark)) is not None])
         for cell, column in zip(cells, columns, strict=False)
         if (number := parse_number(cell, mark)) is not None
-        if (values := [x for each in column if (x := parse_number(each, mark)) is not None])
     ]
     if any(itertools.starmap(_is_sum, pairs)) or all(map(is_number, filter(None, labels))):
         return True
@@ -66,11 +66,13 @@ def _is_total(line: str, above: str, layout: Layout) -> bool:
 
 
 def _is_sum(number: float, values: list[float]) -> bool:
-    return number > max(values) and math.isclose(number, sum(values), rel_tol=ROUNDED)
+    return math.isclose(number, sum(values), rel_tol=ROUNDED) and number > max(values, default=0)
 
 
 def _is_usual(number: float, values: list[float]) -> bool:
     """Not far from the others, and no fraction among whole numbers, as their mean would be."""
+    if not values:  # a count under a column of words
+        return False
     low, high = min(values), max(values)
     is_near = 2 * low - high <= number <= 2 * high - low
     return is_near and (number.is_integer() or not all(x.is_integer() for x in values))
